@@ -1,0 +1,217 @@
+"""`ACSF`: the public face of a set of symmetry functions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from ..elements import SYMBOLS, atomic_number
+from ..errors import InputError, check_choice, float_dtype, naming
+from ..features import Features
+from ..structures import as_structures
+from . import config, presets
+from .engine import Engine
+from .layout import PAIR_ORDERS, Block, column_names, lay_out, row_length
+from .presets import ani_angles, ani_shifts
+from .term import Numbers, Term
+from .terms import Radial, SmithAngular
+
+Species: TypeAlias = Iterable[str | int]
+
+
+def _symbols(species: Species) -> tuple[str, ...]:
+    if isinstance(species, str) or not isinstance(species, Iterable):
+        raise InputError(f"species must be a list such as ['H', 'O'], not {species!r}")
+    numbers = [atomic_number(element) for element in species]
+    if isinstance(species, set | frozenset):  # the order of a set differs from run to run
+        numbers.sort()
+    symbols = tuple(SYMBOLS[number] for number in numbers)
+    if not symbols or len(set(symbols)) < len(symbols):
+        raise InputError(f"species must list each element once, not {list(symbols)}")
+    return symbols
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class ACSF:
+    """Symmetry functions over `species`, made of any mix of `terms`.
+
+    A row holds the two-body blocks by species, then the three-body blocks by pair of species,
+    with the terms in order inside each block. Pairs run 00, 01, 02, 11, … if `pair_order` is
+    "rows", and 00, 01, 11, 02, … if it is "columns".
+    """
+
+    species: tuple[str, ...]
+    terms: tuple[Term, ...]
+    dtype: np.dtype
+    pair_order: str
+
+    def __init__(
+        self,
+        species: Species,
+        terms: Iterable[Term],
+        dtype: DTypeLike = "float32",
+        pair_order: str = "rows",
+    ) -> None:
+        listed = tuple(terms) if isinstance(terms, Iterable) else (terms,)
+        if not listed or not all(isinstance(term, Term) for term in listed):
+            raise InputError(f"terms must be one or more of {', '.join(Term.types)}")
+        check_choice("pair_order", pair_order, PAIR_ORDERS)
+        symbols = _symbols(species)
+        vars(self).update(species=symbols, terms=listed, pair_order=pair_order)
+        vars(self).update(dtype=float_dtype(dtype), _blocks=lay_out(symbols, listed, pair_order))
+
+    @classmethod
+    def smith(
+        cls,
+        species: Species,
+        *,
+        radial_cutoff: float = 5.2,
+        radial_eta: Numbers = 16.0,
+        radial_shifts: Numbers = ani_shifts(0.9, 5.2, 16),
+        angular_cutoff: float = 3.5,
+        angular_eta: float = 8.0,
+        angular_shifts: Numbers = ani_shifts(0.9, 3.5, 4),
+        angles: Numbers = ani_angles(8),
+        zeta: float = 32.0,
+        dtype: DTypeLike = "float32",
+    ) -> ACSF:
+        """The form of Smith, Isayev and Roitberg (2017), by default on the ANI-1x grid."""
+        with naming("radial part"):
+            radial = Radial(radial_cutoff, radial_eta, radial_shifts)
+        with naming("angular part"):
+            angular = SmithAngular(angular_cutoff, angular_eta, angular_shifts, angles, zeta)
+        return cls(species, [radial, angular], dtype)
+
+    @classmethod
+    def ani1x(cls, dtype: DTypeLike = "float32") -> ACSF:
+        """TorchANI's `AEVComputer.like_1x()`, over H, C, N, O."""
+        return cls(presets.ANI1X_SPECIES, presets.ani1x(), dtype)
+
+    @classmethod
+    def ani2x(cls, dtype: DTypeLike = "float32") -> ACSF:
+        """TorchANI's `AEVComputer.like_2x()`, over H, C, N, O, S, F, Cl."""
+        return cls(presets.ANI2X_SPECIES, presets.ani2x(), dtype)
+
+    @classmethod
+    def qml(
+        cls,
+        species: Species = presets.QML_SPECIES,
+        nRs2: int = 3,
+        nRs3: int = 3,
+        nTs: int = 3,
+        eta2: float = 1.0,
+        eta3: float = 1.0,
+        zeta: float = 1.0,
+        rcut: float = 5.0,
+        acut: float = 5.0,
+        bin_min: float = 0.8,
+        dtype: DTypeLike = "float32",
+    ) -> ACSF:
+        """qmllib's `generate_acsf`, with its keywords."""
+        terms = presets.qml(nRs2, nRs3, nTs, eta2, eta3, zeta, rcut, acut, bin_min)
+        return cls(species, terms, dtype)
+
+    @classmethod
+    def fchl19(
+        cls,
+        species: Species = presets.QML_SPECIES,
+        nRs2: int = 24,
+        nRs3: int = 20,
+        nFourier: int = 1,
+        eta2: float = 0.32,
+        eta3: float = 2.7,
+        zeta: float = math.pi,
+        rcut: float = 8.0,
+        acut: float = 8.0,
+        two_body_decay: float = 1.8,
+        three_body_decay: float = 0.57,
+        three_body_weight: float = 13.4,
+        dtype: DTypeLike = "float32",
+    ) -> ACSF:
+        """qmllib's `generate_fchl19`, with its keywords."""
+        falloff = two_body_decay, three_body_decay, three_body_weight
+        terms = presets.fchl19(nRs2, nRs3, nFourier, eta2, eta3, zeta, rcut, acut, *falloff)
+        return cls(species, terms, dtype)
+
+    @classmethod
+    def behler(
+        cls,
+        species: Species,
+        cutoff: float,
+        g2: Numbers = None,
+        g3: Numbers = None,
+        g4: Numbers = None,
+        g5: Numbers = None,
+        dtype: DTypeLike = "float32",
+    ) -> ACSF:
+        """Behler's G1 to G5 as in DScribe: `g2` lists (η, Rs), `g3` κ, `g4` and `g5` (η, ζ, λ)."""
+        return cls(species, presets.behler(cutoff, g2, g3, g4, g5), dtype, pair_order="columns")
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> ACSF:
+        return cls(**config.from_json(text))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> ACSF:
+        """Read a config file that `save` wrote, or that was written by hand."""
+        with naming(path):
+            return cls.from_json(Path(path).read_bytes())
+
+    def to_json(self) -> str:
+        return config.to_json(self.species, self.terms, self.dtype.name, self.pair_order)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a JSON config file, for `load` or for `fastacsf featurize --config`."""
+        Path(path).write_text(self.to_json())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.species, self.terms, self.dtype.name, self.pair_order)
+
+    def __repr__(self) -> str:
+        return f"<ACSF: {' '.join(self.species)}, {self.n_features} {self.dtype} features>"
+
+    @property
+    def blocks(self) -> list[Block]:
+        """Each term's place in a row, for each choice of neighbours."""
+        return list(vars(self)["_blocks"])
+
+    @cached_property
+    def n_features(self) -> int:
+        return row_length(self.blocks)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """What each column is, such as `radial H Rc=5.1 eta=19.7 Rs=0.8`."""
+        return column_names(self.species, self.blocks)
+
+    @property
+    def cutoff(self) -> float:
+        """The longest cutoff of any term."""
+        return max(term.cutoff for term in self.terms)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self.species, self.blocks, self.dtype)
+
+    def compute(
+        self,
+        structures: Any,
+        centers: Any = None,
+        out: np.ndarray | None = None,
+        threads: int | None = None,
+    ) -> Features:
+        """One row for each atom of `Structures`, an `ase.Atoms` or a list of them.
+
+        `centers` picks the atoms that get a row: a list of indices for each structure, or a mask
+        or indices over all atoms of the batch. `out` is an array to fill instead of a new one.
+        """
+        engine = self._engine
+        return engine.compute(engine.walk(as_structures(structures), centers, threads), out)

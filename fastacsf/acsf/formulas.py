@@ -1,0 +1,208 @@
+"""Every factor of every symmetry function, each written once.
+
+A formula is a named tuple of its parameters. Kernels call it on SIMD vectors, the derivative
+kernels on dual numbers, and the plots on NumPy arrays. A two-body formula takes a distance, and a
+three-body formula takes a `Triangle`.
+"""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ..runtime.dual import Dual
+from ..runtime.maths import (
+    TINY,
+    absolute,
+    cos,
+    exp,
+    first_quadrant_angle,
+    log,
+    maximum,
+    minimum,
+    sqrt,
+    where,
+    whole_power,
+)
+
+
+class Triangle:
+    """A centre and two neighbours: arms `a` and `b`, the angle θ between them, and side `c`.
+
+    The angle comes as sin²(θ/2) and cos²(θ/2). Unlike cos θ, these keep their digits for straight
+    triples.
+    """
+
+    def __init__(self, a: Any, b: Any, half_sin2: Any, half_cos2: Any, cos_scale: Any) -> None:
+        self.a, self.b, self.cos_scale = a, b, cos_scale
+        self.half_sin2, self.half_cos2 = half_sin2, half_cos2
+
+    @cached_property
+    def cos(self) -> Any:
+        return self.half_cos2 - self.half_sin2
+
+    @cached_property
+    def c(self) -> Any:
+        return sqrt(maximum((self.a - self.b) ** 2 + 4 * self.a * self.b * self.half_sin2, TINY))
+
+    @cached_property
+    def theta(self) -> Any:
+        halves = (sqrt(Dual.of(square).value) for square in (self.half_sin2, self.half_cos2))
+        angle = 2 * first_quadrant_angle(*halves)
+        return Dual(angle, theta=1.0) if isinstance(self.half_sin2, Dual) else angle
+
+    @cached_property
+    def scaled_direction(self) -> tuple[Any, Any]:
+        """cos θ′ and sin θ′, for θ′ = acos(cos_scale × cos θ)."""
+        scale2 = self.cos_scale**2
+        sin2 = (1 - scale2) + 4 * scale2 * (self.half_sin2 * self.half_cos2)
+        return self.cos_scale * self.cos, sqrt(maximum(sin2, TINY))
+
+
+class One(NamedTuple):
+    """The envelope of functions that reach zero by themselves."""
+
+    def __call__(self, _: Any) -> float:
+        return 1.0
+
+
+# Functions of one distance
+
+
+class Gaussian(NamedTuple):
+    eta: float
+    shift: float
+
+    def __call__(self, r: Any) -> Any:
+        return exp(-self.eta * (r - self.shift) ** 2)
+
+
+class Wave(NamedTuple):
+    kappa: float
+
+    def __call__(self, r: Any) -> Any:
+        return cos(self.kappa * r)
+
+
+class LogNormal(NamedTuple):
+    """The density at `shift` of the log-normal law with mean r and variance η, over r^decay."""
+
+    eta: float
+    log_shift: float
+    decay: float
+
+    def __call__(self, r: Any) -> Any:
+        log_r, variance = log(r), log(1 + self.eta / r**2)
+        precision = 1 / variance
+        distance = self.log_shift - (log_r - 0.5 * variance)
+        exponent = -0.5 * precision * distance**2 - self.log_shift - self.decay * log_r
+        return sqrt(precision * (0.5 / math.pi)) * exp(exponent)
+
+
+class Compact(NamedTuple):
+    """A bump that is zero farther than 1/rate from its `peak`."""
+
+    peak: float
+    rate: float
+    asymmetry: float  # 0 or 1
+    shape: Any
+
+    def __call__(self, r: Any) -> Any:
+        x = minimum(absolute(r - self.peak) * self.rate, 1)
+        return self.shape(x + self.asymmetry * x * (1 - x))
+
+
+# Functions of a triangle's sides
+
+
+class OfMeanArm(NamedTuple):
+    function: Any
+
+    def __call__(self, t: Triangle) -> Any:
+        return self.function(0.5 * (t.a + t.b))
+
+
+class OfArms(NamedTuple):
+    function: Any
+
+    def __call__(self, t: Triangle) -> Any:
+        return self.function(t.a) * self.function(t.b)
+
+
+class OfSides(NamedTuple):
+    function: Any
+
+    def __call__(self, t: Triangle) -> Any:
+        return self.function(t.a) * self.function(t.b) * self.function(t.c)
+
+
+class Gaussians(NamedTuple):
+    """A Gaussian of each arm, and of side c if `closed` is 1, for the price of one exponential."""
+
+    eta: float
+    shift: float
+    closed: float
+
+    def __call__(self, t: Triangle) -> Any:
+        arms = (t.a - self.shift) ** 2 + (t.b - self.shift) ** 2
+        return exp(-self.eta * (arms + self.closed * (t.c - self.shift) ** 2))
+
+
+class AxilrodTeller(NamedTuple):
+    """(1 + 3 cos θi cos θj cos θk)/(abc)^decay, inside the cutoff of both arms."""
+
+    cutoff: Any
+    decay: float
+
+    def __call__(self, t: Triangle) -> Any:
+        far_cosines = (t.a - t.b * t.cos) * (t.b - t.a * t.cos) / t.c**2
+        falloff = exp(-self.decay * log(t.a * t.b * t.c))
+        return (1 + 3 * t.cos * far_cosines) * falloff * OfArms(self.cutoff)(t)
+
+
+# Functions of a triangle's angle
+
+
+class CosinePower(NamedTuple):
+    """2^(1−ζ) (1 + cos(θ′ − θs))^ζ, for any ζ > 0."""
+
+    cos_shift: float
+    sin_shift: float
+    zeta: float
+
+    def __call__(self, t: Triangle) -> Any:
+        cosine, sine = t.scaled_direction
+        # (1 ± cos(θ′ − θs))/2 = |u ± us|²/4 for the unit vectors at θ′ and θs
+        base = 0.25 * ((cosine + self.cos_shift) ** 2 + (sine + self.sin_shift) ** 2)
+        rest = 0.25 * ((cosine - self.cos_shift) ** 2 + (sine - self.sin_shift) ** 2)
+        # 1 − base − rest is the rounding error of a base near 1, which ζ would magnify.
+        return 2 * exp(self.zeta * (log(base + TINY) + (1 - base - rest)))
+
+
+class WholeCosinePower(NamedTuple):
+    """`CosinePower` for a whole ζ, by multiplication. The base may then be negative."""
+
+    cos_shift: float
+    sin_shift: float
+    zeta: float
+    negligible: float  # a base whose power would be a slow denormal
+
+    def __call__(self, t: Triangle) -> Any:
+        cosine, sine = t.scaled_direction
+        base = 0.5 + 0.5 * (cosine * self.cos_shift + sine * self.sin_shift)
+        return 2 * whole_power(where(absolute(base) < self.negligible, 0, base), self.zeta)
+
+
+class Harmonic(NamedTuple):
+    order: float
+    phase: float
+    amplitude: float
+
+    def __call__(self, t: Triangle) -> Any:
+        return self.amplitude * cos(self.order * t.theta - self.phase)
+
+
+class OfAngle(NamedTuple):
+    function: Any
+
+    def __call__(self, t: Triangle) -> Any:
+        return self.function(t.theta)

@@ -1,0 +1,117 @@
+"""The terms of the published descriptors, each equal to its peer column for column."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from .term import Numbers, Term, checked
+from .terms import (
+    BehlerAngular,
+    CosineRadial,
+    FourierAngular,
+    LogNormalRadial,
+    Radial,
+    SmithAngular,
+)
+
+ANI1X_SPECIES = ("H", "C", "N", "O")
+ANI2X_SPECIES = ("H", "C", "N", "O", "S", "F", "Cl")
+QML_SPECIES = ("H", "C", "N", "O", "S")
+
+
+def _count(name: str, count: Any) -> int:
+    if not hasattr(count, "__index__") or not 1 <= count <= 10_000:
+        raise InputError(f"{name} must be a whole number from 1 to 10000, not {count!r}")
+    return count
+
+
+def _length(name: str, length: Any) -> float:
+    return float(checked(name, length, "positive", ndim=0))
+
+
+def ani_shifts(start: float, cutoff: float, count: int) -> tuple[float, ...]:
+    return tuple(np.linspace(start, cutoff, count, endpoint=False).round(12).tolist())
+
+
+def ani_angles(count: int) -> tuple[float, ...]:
+    return tuple((k + 0.5) * math.pi / count for k in range(count))
+
+
+def ani1x() -> list[Term]:
+    return [
+        Radial(5.2, 16.0, ani_shifts(0.9, 5.2, 16), scale=0.25),
+        SmithAngular(3.5, 8.0, ani_shifts(0.9, 3.5, 4), ani_angles(8), 32.0, cos_scale=0.95),
+    ]
+
+
+def ani2x() -> list[Term]:
+    return [
+        Radial(5.1, 19.7, ani_shifts(0.8, 5.1, 16), scale=0.25),
+        SmithAngular(3.5, 12.5, ani_shifts(0.8, 3.5, 8), ani_angles(4), 14.1, cos_scale=0.95),
+    ]
+
+
+def qml(
+    nRs2: int,
+    nRs3: int,
+    nTs: int,
+    eta2: float,
+    eta3: float,
+    zeta: float,
+    rcut: float,
+    acut: float,
+    bin_min: float,
+) -> list[Term]:
+    first = checked("bin_min", bin_min, ndim=0)
+    radial_shifts = np.linspace(first, _length("rcut", rcut), _count("nRs2", nRs2))
+    angular_shifts = np.linspace(first, _length("acut", acut), _count("nRs3", nRs3))
+    angles = np.linspace(0, math.pi, _count("nTs", nTs))
+    return [Radial(rcut, eta2, radial_shifts), SmithAngular(acut, eta3, angular_shifts, angles, zeta)]
+
+
+def fchl19(
+    nRs2: int,
+    nRs3: int,
+    nFourier: int,
+    eta2: float,
+    eta3: float,
+    zeta: float,
+    rcut: float,
+    acut: float,
+    two_body_decay: float,
+    three_body_decay: float,
+    three_body_weight: float,
+) -> list[Term]:
+    radial_shifts = np.linspace(0, _length("rcut", rcut), _count("nRs2", nRs2) + 1)[1:]
+    angular_shifts = np.linspace(0, _length("acut", acut), _count("nRs3", nRs3) + 1)[1:]
+    weight = checked("three_body_weight", three_body_weight, ndim=0)
+    scale = math.sqrt(_length("eta3", eta3) / math.pi) * float(weight)
+    return [
+        LogNormalRadial(rcut, eta2, radial_shifts, two_body_decay),
+        FourierAngular(acut, eta3, angular_shifts, zeta, three_body_decay, nFourier, scale=scale),
+    ]
+
+
+def _columns(name: str, rows: Numbers, fields: tuple[str, ...]) -> Any:
+    """DScribe's list of tuples as one list per parameter, or None if there are none."""
+    if rows is None or (hasattr(rows, "__len__") and not len(rows)):
+        return None
+    table = checked(name, rows, ndim=2)
+    if table.shape[1:] != ((len(fields),) if len(fields) > 1 else ()):
+        raise InputError(f"{name} must be a list of ({', '.join(fields)}), not {rows!r}")
+    return table.reshape(len(table), -1).T
+
+
+def behler(cutoff: float, g2: Numbers, g3: Numbers, g4: Numbers, g5: Numbers) -> list[Term]:
+    terms: list[Term] = [Radial(cutoff)]
+    if (columns := _columns("g2", g2, ("eta", "Rs"))) is not None:
+        terms.append(Radial(cutoff, *columns))
+    if (columns := _columns("g3", g3, ("kappa",))) is not None:
+        terms.append(CosineRadial(cutoff, *columns))
+    for name, rows in (("g4", g4), ("g5", g5)):
+        if (columns := _columns(name, rows, ("eta", "zeta", "lambda"))) is not None:
+            eta, zeta, lambdas = columns
+            terms.append(BehlerAngular(cutoff, eta, zeta, lambdas, wide=name == "g5"))
+    return terms

@@ -1,0 +1,286 @@
+"""The families of symmetry functions. Each turns its parameters into a list of formulas.
+
+Lengths are in ångström and angles in radians. docs/maths.md gives every definition.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import InputError, check_choice
+from . import formulas as f
+from .cutoffs import SHAPES
+from .term import Function, Numbers, Term
+
+_LARGEST_MULTIPLIED_ZETA = 16  # beyond it, repeated squaring loses too many float32 digits
+
+
+def _cosine_power(angle: float, zeta: float, multiply: bool) -> Any:
+    direction = round(math.cos(angle), 15), round(math.sin(angle), 15)
+    if multiply:
+        return f.WholeCosinePower(*direction, zeta, 0.0 if zeta <= 2 else 2 ** (-64 / zeta))
+    return f.CosinePower(*direction, zeta)
+
+
+def _can_multiply(zetas: Sequence[float]) -> bool:
+    return all(zeta.is_integer() and zeta <= _LARGEST_MULTIPLIED_ZETA for zeta in zetas)
+
+
+def _gaussian_steepness(eta: Sequence[float], shifts: Sequence[float], cutoff: float) -> float:
+    return math.sqrt(max(eta)) * min(max(map(abs, shifts)), cutoff)
+
+
+@dataclass(frozen=True)
+class Radial(Term):
+    """exp(−η (r − Rs)²) fc(r): the Smith two-body term, Behler's G2, and G1 with η = 0.
+
+    `eta` and `shifts` are parallel lists, or one number for all.
+    """
+
+    eta: Numbers = 0.0
+    shifts: Numbers = 0.0
+    n_neighbors = 1
+
+    def _check(self) -> None:
+        self._numbers("eta", "zero or positive")
+        self._numbers("shifts")
+
+    def functions(self) -> list[Function]:
+        return [
+            Function(f"eta={eta:g} Rs={shift:g}", self.fc, f.Gaussian(eta, shift))
+            for eta, shift in self._zip("eta", "shifts")
+        ]
+
+    def _steepness(self) -> float:
+        return _gaussian_steepness(self.eta, self.shifts, self.cutoff)
+
+
+@dataclass(frozen=True)
+class CosineRadial(Term):
+    """cos(κr) fc(r): Behler's G3."""
+
+    kappa: Numbers
+    n_neighbors = 1
+
+    def _check(self) -> None:
+        self._numbers("kappa")
+
+    def functions(self) -> list[Function]:
+        return [Function(f"kappa={kappa:g}", self.fc, f.Wave(kappa)) for kappa in self.kappa]
+
+    def _steepness(self) -> float:
+        # The terms cancel in the sum but their errors do not, so no κ is safe in float32.
+        return math.inf
+
+
+@dataclass(frozen=True)
+class LogNormalRadial(Term):
+    """The two-body term of FCHL19."""
+
+    eta: float
+    shifts: Numbers
+    decay: float
+    n_neighbors = 1
+
+    def _check(self) -> None:
+        self._number("eta", "positive")
+        self._numbers("shifts", "positive")
+        self._number("decay", "zero or positive")
+
+    def functions(self) -> list[Function]:
+        return [
+            Function(f"Rs={shift:g}", self.fc, f.LogNormal(self.eta, math.log(shift), self.decay))
+            for shift in self.shifts
+        ]
+
+    def _steepness(self) -> float:
+        return self.cutoff**2 / self.eta * self.cutoff**-self.decay
+
+
+@dataclass(frozen=True)
+class SmithAngular(Term):
+    """The Smith three-body term, on the grid of `shifts` × `angles`.
+
+    The angle is taken as acos(`cos_scale` × cos θ). TorchANI uses 0.95.
+    """
+
+    eta: float
+    shifts: Numbers
+    angles: Numbers
+    zeta: float
+    cos_scale: float = 1.0
+    n_neighbors = 2
+
+    def _check(self) -> None:
+        self._number("eta", "zero or positive")
+        self._numbers("shifts")
+        self._numbers("angles")
+        self._number("zeta", "positive")
+        self._number("cos_scale", "positive")
+        if self.cos_scale > 1:
+            raise InputError(f"cos_scale must be at most 1, not {self.cos_scale:g}")
+        if max(map(abs, self.angles)) > 2 * math.pi + 1e-6:
+            raise InputError(f"angles are in radians, so at most 2π, not {list(self.angles)}")
+
+    def functions(self) -> list[Function]:
+        return [
+            Function(
+                f"Rs={shift:g} theta={angle:g}",
+                f.OfArms(self.fc),
+                f.OfMeanArm(f.Gaussian(self.eta, shift)),
+                _cosine_power(angle, self.zeta, _can_multiply([self.zeta])),
+                self.cos_scale,
+            )
+            for shift in self.shifts
+            for angle in self.angles
+        ]
+
+    def _steepness(self) -> float:
+        radial = _gaussian_steepness([self.eta], self.shifts, self.cutoff)
+        return max(radial, math.sqrt(self.zeta) if self.zeta >= 0.5 else math.inf)
+
+
+@dataclass(frozen=True)
+class BehlerAngular(Term):
+    """Behler's G4, or with `wide` his G5, which ignores the distance between the neighbours.
+
+    `eta`, `zeta`, `lambdas` and `shifts` are parallel lists, or one number for all.
+    """
+
+    eta: Numbers
+    zeta: Numbers
+    lambdas: Numbers
+    shifts: Numbers = 0.0
+    wide: bool = False
+    n_neighbors = 2
+
+    def _check(self) -> None:
+        self._numbers("eta", "zero or positive")
+        self._numbers("zeta", "positive")
+        self._numbers("lambdas")
+        self._numbers("shifts")
+        self._flag("wide")
+        for zeta, lambda_ in self._zip("zeta", "lambdas"):
+            if abs(lambda_) > 1 and not (zeta.is_integer() and zeta < 100):
+                raise InputError(f"lambda = {lambda_:g} is beyond ±1, so zeta must be whole and small")
+
+    def functions(self) -> list[Function]:
+        # 1 + λ cos θ = 1 + cos(θ′ − θs), with cos θ′ = |λ| cos θ and θs = 0 or π
+        multiply = _can_multiply(self.zeta)
+        return [
+            Function(
+                f"{'G5' if self.wide else 'G4'} eta={eta:g} zeta={zeta:g} lambda={lambda_:g}"
+                + (f" Rs={shift:g}" if shift else ""),
+                f.OfArms(self.fc) if self.wide else f.OfSides(self.fc),
+                f.Gaussians(eta, shift, float(not self.wide)),
+                _cosine_power(math.pi * (lambda_ < 0), zeta, multiply or abs(lambda_) > 1),
+                abs(lambda_),
+            )
+            for eta, zeta, lambda_, shift in self._zip("eta", "zeta", "lambdas", "shifts")
+        ]
+
+    def _steepness(self) -> float:
+        if max(map(abs, self.lambdas)) > 1 or min(self.zeta) < 0.5:
+            return math.inf
+        radial = 2 * _gaussian_steepness(self.eta, self.shifts, self.cutoff)
+        return max(radial, math.sqrt(max(self.zeta)))
+
+
+@dataclass(frozen=True)
+class FourierAngular(Term):
+    """The three-body term of FCHL19: per shift, the cosine and sine of `orders` odd harmonics."""
+
+    eta: float
+    shifts: Numbers
+    zeta: float
+    decay: float
+    orders: int = 1
+    n_neighbors = 2
+
+    def _check(self) -> None:
+        self._number("eta", "zero or positive")
+        self._numbers("shifts")
+        self._number("zeta", "zero or positive")
+        self._number("decay", "zero or positive")
+        if self.orders not in range(1, 101):
+            raise InputError(f"orders must be a whole number from 1 to 100, not {self.orders!r}")
+        self._set("orders", int(self.orders))
+
+    def functions(self) -> list[Function]:
+        return [
+            Function(
+                f"Rs={shift:g} {name}({order}theta)",
+                f.AxilrodTeller(self.fc, self.decay),
+                f.OfMeanArm(f.Gaussian(self.eta, shift)),
+                f.Harmonic(order, phase, 2 * math.exp(-0.5 * (self.zeta * order) ** 2)),
+            )
+            for shift in self.shifts
+            for order in range(1, 2 * self.orders, 2)
+            for name, phase in (("cos", 0.0), ("sin", math.pi / 2))
+        ]
+
+    def _steepness(self) -> float:
+        return max(_gaussian_steepness([self.eta], self.shifts, self.cutoff), 16 * self.orders)
+
+
+@dataclass(frozen=True)
+class CompactRadial(Term):
+    """A bump that is non-zero from `start` to the cutoff: n2p2's type 20.
+
+    The bump is its own cutoff function, with the given `shape` on either side of its peak.
+    """
+
+    start: float
+    shape: str = "poly2"
+    asymmetric: bool = False
+    n_neighbors = 1
+
+    def _check(self) -> None:
+        self._number("start")
+        self._flag("asymmetric")
+        check_choice("shape", self.shape, ["poly1", "poly2", "poly3", "poly4", "smooth", "cosine"])
+        if self.start >= self.cutoff:
+            raise InputError(f"start must be below the cutoff, {self.cutoff:g}, not {self.start:g}")
+        if self.cutoff_function != "cosine" or self.inner_cutoff:
+            raise InputError("a compact term is its own cutoff function: set its shape instead")
+
+    def _bump(self, low: float, high: float, asymmetric: bool) -> f.Compact:
+        return f.Compact((low + high) / 2, 2 / (high - low), float(asymmetric), SHAPES[self.shape])
+
+    def functions(self) -> list[Function]:
+        label = f"compact {self.start:g}..{self.cutoff:g} {self.shape}{'a' * self.asymmetric}"
+        return [Function(label, f.One(), self._bump(self.start, self.cutoff, self.asymmetric))]
+
+    def _steepness(self) -> float:
+        return 8 * self.cutoff / (self.cutoff - self.start)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompactAngular(CompactRadial):
+    """Bumps in the distances times a bump between two `angles`: n2p2's type 21, or 22 if `wide`."""
+
+    angles: Numbers
+    wide: bool = False
+    n_neighbors = 2
+
+    def _check(self) -> None:
+        super()._check()
+        self._numbers("angles")
+        self._flag("wide")
+        if len(self.angles) != 2 or not -7 < self.angles[0] < self.angles[1] < 7:
+            raise InputError(f"angles must be a lower and a higher angle in radians: {self.angles}")
+
+    def functions(self) -> list[Function]:
+        (radial,), (low, high) = super().functions(), self.angles
+        return [
+            Function(
+                f"{radial.label} {'wide' if self.wide else 'narrow'} theta={low:g}..{high:g}",
+                f.One(),
+                (f.OfArms if self.wide else f.OfSides)(radial.radial),
+                f.OfAngle(self._bump(low, high, asymmetric=False)),
+            )
+        ]
+
+    def _steepness(self) -> float:
+        return max(super()._steepness(), 4 * math.pi / (self.angles[1] - self.angles[0]))

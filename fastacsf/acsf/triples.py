@@ -1,0 +1,165 @@
+"""Lays a centre's triples side by side, one per SIMD lane, a chunk at a time.
+
+A *span* is a rectangle of neighbour pairs (j, k) with one species each. Within a chunk, a *piece*
+is the consecutive triples that belong to one block of columns.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime.jit import Record, jit
+from ..runtime.memory import add_to, broadcast, lane, load, store, width
+from ..runtime.simd import Vec, lane_numbers
+from .tables import ANY_CENTER, Stage
+from .workspace import CHUNK_BYTES
+
+
+class Triple(NamedTuple):
+    """The arguments of a `Triangle`."""
+
+    a: Vec
+    b: Vec
+    half_sin2: Vec
+    half_cos2: Vec
+    cos_scale: float
+
+
+@jit
+def applies(group: Record, walker: Record) -> bool:
+    return group.center == ANY_CENTER or group.center == walker.species  # noqa: SIM109
+
+
+@jit
+def clear_spans(triples: Record) -> None:
+    triples.spans, triples.next_span, triples.next_arm = 0, 0, 0
+
+
+@jit
+def block_index(stage: Stage, group: int, arms: Record, first_run: int, second_run: int) -> int:
+    first, second = arms.run_species[first_run], arms.run_species[second_run]
+    return (group * stage.n_species + first) * stage.n_species + second
+
+
+@jit
+def add_span(stage: Stage, triples: Record, j: Any, k: Any, index: int) -> None:
+    """Queue the ranges j × k for a block, unless there is no triple or no column."""
+    at, block = triples.spans, stage.blocks[index]
+    triples.span[at, 0], triples.span[at, 1] = j
+    triples.span[at, 2], triples.span[at, 3] = k
+    triples.span[at, 4] = index
+    triples.spans += (j[0] < j[1]) & (k[0] < k[1]) & (block.first_strip < block.last_strip)
+
+
+@jit
+def queue_unordered(stage: Stage, group: int, arms: Record, triples: Record) -> None:
+    """Queue each pair of arms once."""
+    clear_spans(triples)
+    for first in range(arms.runs):
+        own = np.int64(arms.run_start[first]), np.int64(arms.run_start[first + 1])
+        index = block_index(stage, group, arms, first, first)
+        add_span(stage, triples, (own[0], own[1] - 1), own, index)
+        for second in range(first + 1, arms.runs):
+            other = np.int64(arms.run_start[second]), np.int64(arms.run_start[second + 1])
+            # The longer run goes across the lanes.
+            j, k = (own, other) if own[1] - own[0] < other[1] - other[0] else (other, own)
+            add_span(stage, triples, j, k, block_index(stage, group, arms, first, second))
+
+
+@jit
+def _append(arms: Record, j: int, k: int, triples: Record, at: int, indexed: bool) -> None:
+    """Write the triples (j, k), (j, k + 1), … of one vector."""
+    apart = together = broadcast(arms.r, 0)
+    for axis in range(3):
+        # For unit vectors, |u − v| = 2 sin(θ/2) and |u + v| = 2 cos(θ/2).
+        u, v = arms.direction[axis, np.uint64(j)], load(arms.direction, (axis, k))
+        apart += (v - u) * (v - u)
+        together += (v + u) * (v + u)
+    store(triples.half_sin2, at, 0.25 * apart)
+    store(triples.half_cos2, at, 0.25 * together)
+    store(triples.a, at, broadcast(arms.r, arms.r[np.uint64(j)]))
+    store(triples.b, at, load(arms.r, k))
+    if indexed:
+        store(triples.j, at, broadcast(arms.r, triples.source[j]))
+        store(triples.k, at, load(triples.source, k))
+
+
+@jit
+def next_chunk(arms: Record, triples: Record, indexed: bool) -> bool:
+    """Lay out the next queued triples. `indexed` also records which neighbours each one joins."""
+    limit = CHUNK_BYTES // arms.r.itemsize
+    count, pieces, block = 0, 0, -1
+    span, j = triples.next_span, triples.next_arm
+    while span < triples.spans and count < limit:
+        first_j, last_j = np.int64(triples.span[span, 0]), np.int64(triples.span[span, 1])
+        first_k, last_k = np.int64(triples.span[span, 2]), np.int64(triples.span[span, 3])
+        triples.piece_start[pieces], triples.piece_block[pieces] = count, triples.span[span, 4]
+        pieces += triples.span[span, 4] != block
+        block, j = np.int64(triples.span[span, 4]), max(j, first_j)
+        while j < last_j and count < limit:
+            start = j + 1 if first_k == first_j else first_k
+            k = start
+            while True:
+                _append(arms, j, k, triples, count + k - start, indexed)
+                k += width(arms.r)
+                if k >= last_k:
+                    break
+            count += last_k - start
+            j += 1
+        if j == last_j:
+            span, j = span + 1, 0
+    triples.count, triples.pieces, triples.piece_start[pieces] = count, pieces, count
+    triples.next_span, triples.next_arm = span, j
+    # The unused lanes of the last vector get a harmless triangle.
+    for row in (triples.a, triples.b, triples.half_sin2, triples.half_cos2):
+        store(row, count, broadcast(row, 0.5))
+    return count > 0
+
+
+@jit
+def load_triple(triples: Record, at: int, group: Record) -> Triple:
+    halves = load(triples.half_sin2, at), load(triples.half_cos2, at)
+    return Triple(load(triples.a, at), load(triples.b, at), *halves, group.cos_scale)
+
+
+@jit
+def piece_vectors(triples: Record, piece: int) -> tuple[int, int]:
+    """Where the aligned vectors that cover a piece start and stop."""
+    start = np.int64(triples.piece_start[piece])
+    return start & -width(triples.a), np.int64(triples.piece_start[piece + 1])
+
+
+@jit
+def in_piece(triples: Record, piece: int, at: int) -> Vec:
+    """Which lanes of the vector at `at` belong to the piece."""
+    start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
+    here = broadcast(triples.a, at)
+    lanes = here + lane_numbers(here)
+    return (lanes >= start) & (lanes < stop)
+
+
+@jit
+def load_quad(factors: np.ndarray, rows: np.ndarray, at: int) -> tuple[Vec, Vec, Vec, Vec]:
+    return (
+        load(factors, (rows[0], at)),
+        load(factors, (rows[1], at)),
+        load(factors, (rows[2], at)),
+        load(factors, (rows[3], at)),
+    )
+
+
+@jit
+def zero_quad(like: np.ndarray) -> tuple[Vec, Vec, Vec, Vec]:
+    zero = broadcast(like, 0)
+    return zero, zero, zero, zero
+
+
+@jit
+def add_to_strip(row: np.ndarray, block: Record, strip: Record, sums: Vec) -> None:
+    """Add the lanes of `sums` to the strip's columns of a row."""
+    sums = sums * block.scale
+    if strip.dense:
+        add_to(row, block.column + strip.columns[0], sums)
+    else:
+        for i in range(strip.count):
+            row[block.column + strip.columns[i]] += lane(sums, i)

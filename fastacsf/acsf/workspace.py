@@ -1,0 +1,51 @@
+"""One thread's working memory. Pages that a job never touches cost nothing."""
+
+from functools import cache
+
+import numpy as np
+
+from ..elements import SYMBOLS
+from ..neighbors.walk import ROOM, neighbor_record, walker_record
+from ..runtime.scratch import record
+from .tables import MAX_FACTORS
+
+CHUNK_BYTES = 1024
+"""Triples are handled in chunks whose factor rows, of about this size, stay in the L1 cache."""
+
+HASH_SLOTS = 1 << 13
+
+
+@cache
+def workspace_record(dtype: np.dtype) -> np.dtype:
+    chunk = CHUNK_BYTES // dtype.itemsize
+    length = chunk + ROOM  # a chunk ends with all the triples of its last arm
+    row, factors = (dtype, length), (dtype, (MAX_FACTORS, length))
+    triples = record(
+        **dict.fromkeys(("count", "spans", "next_span", "next_arm", "pieces"), "i8"),
+        span=("u4", (len(SYMBOLS) * (len(SYMBOLS) + 1) // 2, 5)),
+        piece_start=("u4", chunk + 2),
+        piece_block=("u4", chunk + 2),
+        **dict.fromkeys(("a", "b", "half_sin2", "half_cos2"), row),
+        radial=factors,
+        angular=factors,
+        # For derivatives:
+        source=(dtype, ROOM),
+        j=("i4", length),
+        k=("i4", length),
+        radial_by_a=factors,
+        radial_by_b=factors,
+        radial_by_theta=factors,
+        angular_by_theta=factors,
+        rates=(dtype, (6, length)),
+    )
+    return record(
+        walker=walker_record(dtype),
+        arms=neighbor_record(dtype),
+        triples=triples,
+        envelope=(dtype, ROOM),
+        # For derivatives:
+        envelope_slope=(dtype, ROOM),
+        vectors=(dtype, (3, ROOM)),
+        entry=("i8", ROOM),
+        hashed=("i8", HASH_SLOTS),
+    )

@@ -1,0 +1,128 @@
+"""The atoms and periodic images that could neighbour any centre of one bin, sorted by species.
+
+All centres of a bin share them, and a small molecule is a single bin. A centre's neighbours are a
+subsequence of the candidates, so they come out sorted by species for free.
+"""
+
+import math
+
+import numpy as np
+
+from ..elements import SYMBOLS
+from ..runtime.jit import Record, jit
+from ..runtime.memory import broadcast, store
+from ..runtime.scratch import record
+from .bins import Batch, CellList
+from .lattice import Point, plus, row, set_row
+
+MAX_NEIGHBORS = 4096
+"""Within the cutoff of one atom. Diamond has 1,300 within 12 Å."""
+
+PADDING = 32  # lets a whole vector be read or written past the last element
+MAX_CANDIDATES = 32 * MAX_NEIGHBORS
+_ROOM = MAX_CANDIDATES + PADDING
+_NOWHERE = 1e100
+
+CANDIDATES = record(
+    count="i8",
+    x=("f8", _ROOM),
+    y=("f8", _ROOM),
+    z=("f8", _ROOM),
+    atom=("i8", _ROOM),
+    species=("u1", _ROOM),
+    found_position=("f8", (_ROOM, 3)),  # before the sort
+    found_atom=("i8", _ROOM),
+    species_start=("u4", len(SYMBOLS)),
+    box=("f8", (2, 3)),  # around the bin's own atoms
+)
+
+
+@jit
+def _note(candidates: Record, count: int, atom: int, position: Point) -> None:
+    set_row(candidates.found_position, count, position)
+    candidates.found_atom[count] = atom
+
+
+@jit
+def list_molecule(batch: Batch, structure: int, candidates: Record) -> int:
+    first, last = batch.offsets[structure], batch.offsets[structure + 1]
+    for atom in range(first, last):
+        _note(candidates, atom - first, atom, row(batch.positions, atom))
+    return last - first
+
+
+@jit
+def _bucket(cells: CellList, first: int, size: int, key: int) -> tuple[int, int]:
+    bucket = first + key % size
+    return cells.bucket_ends[bucket - 1] if bucket > first else first, cells.bucket_ends[bucket]
+
+
+@jit
+def _enclose_bin(cells: CellList, slots: tuple[int, int], key: int, box: np.ndarray) -> None:
+    for axis in range(3):
+        low, high = math.inf, -math.inf
+        for slot in range(slots[0], slots[1]):
+            atom = cells.order[slot]
+            if cells.keys[atom] == key:
+                low, high = min(low, cells.wrapped[atom, axis]), max(high, cells.wrapped[atom, axis])
+        box[0, axis], box[1, axis] = low, high
+
+
+@jit
+def _squared_distance_to(box: np.ndarray, position: Point) -> float:
+    total = 0.0
+    for axis in range(3):
+        total += max(box[0, axis] - position[axis], position[axis] - box[1, axis], 0.0) ** 2
+    return total
+
+
+@jit
+def list_around_bin(
+    batch: Batch, cells: CellList, structure: int, key: int, cutoff: float, candidates: Record
+) -> int:
+    """List what lies within the cutoff of a bin. A count past `MAX_CANDIDATES` is incomplete."""
+    grid, first = cells.grids[structure], batch.offsets[structure]
+    size, bins, reach = batch.offsets[structure + 1] - first, grid.bins, grid.reach
+    if (2.0 * reach[0] + 1) * (2 * reach[1] + 1) * (2 * reach[2] + 1) > MAX_CANDIDATES:
+        return MAX_CANDIDATES + 1
+    _enclose_bin(cells, _bucket(cells, first, size, key), key, candidates.box)
+    home = key // (bins[1] * bins[2]), key // bins[2] % bins[1], key % bins[2]
+    count = 0
+    for a in range(home[0] - reach[0], home[0] + reach[0] + 1):
+        shift_a = plus((0.0, 0.0, 0.0), float(a // bins[0]), row(grid.lattice, 0))
+        for b in range(home[1] - reach[1], home[1] + reach[1] + 1):
+            shift_b = plus(shift_a, float(b // bins[1]), row(grid.lattice, 1))
+            for c in range(home[2] - reach[2], home[2] + reach[2] + 1):
+                shift = plus(shift_b, float(c // bins[2]), row(grid.lattice, 2))
+                other = (a % bins[0] * bins[1] + b % bins[1]) * bins[2] + c % bins[2]
+                start, end = _bucket(cells, first, size, other)
+                for slot in range(start, end):
+                    atom = cells.order[slot]
+                    position = plus(shift, 1.0, row(cells.wrapped, atom))
+                    _note(candidates, count, atom, position)
+                    near = _squared_distance_to(candidates.box, position) <= cutoff * cutoff
+                    count += near & (cells.keys[atom] == other)
+                    if count > MAX_CANDIDATES:
+                        return count
+    return count
+
+
+@jit
+def sort_by_species(candidates: Record, species: np.ndarray, n_species: int) -> None:
+    count, starts = candidates.count, candidates.species_start
+    for kind in range(n_species):
+        starts[kind] = 0
+    for found in range(count):
+        starts[species[candidates.found_atom[found]]] += 1
+    total = 0
+    for kind in range(n_species):
+        total, starts[kind] = total + starts[kind], total
+    store(candidates.x, count, broadcast(candidates.x, _NOWHERE))
+    for found in range(count):
+        atom = candidates.found_atom[found]
+        kind = species[atom]
+        slot = starts[kind]
+        starts[kind] += 1
+        position = row(candidates.found_position, found)
+        candidates.x[slot], candidates.y[slot], candidates.z[slot] = position
+        candidates.atom[slot], candidates.species[slot] = atom, kind

@@ -1,0 +1,73 @@
+"""Sets up a neighbour walk over a batch, runs kernels on it, and reports its faults."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..ragged import owner_of
+from ..runtime.scratch import scratch
+from ..runtime.threads import resolve_threads
+from ..structures import Structures
+from .bins import SMALL_MOLECULE, Batch, build_cell_list, empty_cell_list
+from .candidates import MAX_NEIGHBORS
+from .walk import CROWDED, NO_FAULT, Search
+
+_NO_CELL_LIST = empty_cell_list(0, 0)
+_NO_INDICES = np.empty(0, np.int64)
+_ROWS_PER_THREAD = 32  # fewer do not repay waking a thread
+
+
+class Walk:
+    """The centres of a batch, ready to be visited by any number of kernels.
+
+    `species` gives each atom's index below `n_species`. `centers` are the atoms to visit, one per
+    output row, with None for all; `offsets` cut those rows into structures.
+    """
+
+    def __init__(
+        self,
+        structures: Structures,
+        species: np.ndarray,
+        n_species: int,
+        cutoff: float,
+        centers: np.ndarray | None,
+        offsets: np.ndarray,
+        threads: int | None,
+    ) -> None:
+        self.structures, self.centers, self.offsets = structures, centers, offsets
+        atoms = len(species)
+        self.n_rows = atoms if centers is None else len(centers)
+        self.threads = resolve_threads(threads, self.n_rows // _ROWS_PER_THREAD)
+        batch = Batch(structures.positions, structures.offsets, structures.cells, structures.pbc)
+        cells, visits = _NO_CELL_LIST, _NO_INDICES
+        large = atoms > SMALL_MOLECULE and structures.sizes.max() > SMALL_MOLECULE
+        if large or structures.pbc.any():
+            cells = empty_cell_list(len(structures), atoms)
+            job = (batch, cutoff, cells, np.zeros(1, np.int64))
+            build_cell_list(job, min(self.threads, len(structures)))
+            visits = cells.order
+            if centers is not None:
+                visits = np.lexsort((cells.keys[centers], owner_of(structures.offsets, centers)))
+        chosen = _NO_INDICES if centers is None else centers
+        claim = min(max(self.n_rows // (32 * self.threads), 4), 512)
+        self._search = batch, cells, cutoff, species, n_species, self.n_rows, chosen, visits, claim
+
+    def run(self, kernel: Callable[[Any, int], None], workspace: np.dtype, *arguments: Any) -> None:
+        """Run a kernel on the job `(search, one workspace per thread, *arguments)`."""
+        faults = np.full((self.threads, 3), NO_FAULT)
+        search = Search(*self._search, np.zeros(1, np.int64), faults)
+        kernel((search, scratch(workspace, self.threads), *arguments), self.threads)
+        visit, atom, other = min(faults.tolist())
+        if visit != NO_FAULT:
+            raise self.structures.atom_error(atom, self._explain(atom, other, search.cutoff))
+
+    def _explain(self, atom: int, other: int, cutoff: float) -> str:
+        if other == CROWDED:
+            return (
+                f"has more than {MAX_NEIGHBORS} neighbours within {cutoff:g} Å. "
+                "Are the positions, the cell and the cutoff all in ångström?"
+            )
+        index = owner_of(self.structures.offsets, atom)
+        image = " or a periodic image of it" if self.structures.pbc[index].any() else ""
+        return f"coincides with atom {other - self.structures.offsets[index]}{image}"

@@ -1,0 +1,211 @@
+"""The neighbour walk: `while next_center(search, walker)` visits one thread's share of centres."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..elements import SYMBOLS
+from ..runtime.jit import Record, jit
+from ..runtime.maths import TINY, maximum, sqrt
+from ..runtime.memory import append_lanes, fetch_add, load, store, width
+from ..runtime.scratch import record
+from .bins import Batch, CellList, is_binned
+from .candidates import (
+    CANDIDATES,
+    MAX_CANDIDATES,
+    MAX_NEIGHBORS,
+    PADDING,
+    list_around_bin,
+    list_molecule,
+    sort_by_species,
+)
+from .lattice import Point, row
+
+COINCIDENT = 1e-6
+"""Atoms closer than this, in ångström, have no direction between them."""
+
+ROOM = MAX_NEIGHBORS + PADDING
+CROWDED = -1  # in a fault, in place of the atom that coincides with the centre
+NO_FAULT = np.iinfo(np.int64).max
+
+
+class Search(NamedTuple):
+    batch: Batch
+    cells: CellList  # empty if no structure is binned
+    cutoff: float
+    species: np.ndarray  # per atom, from 0 to n_species
+    n_species: int
+    n_rows: int
+    centers: np.ndarray  # the atom of each row; empty for one row per atom
+    visits: np.ndarray  # the rows, bin by bin; empty for their own order
+    claim: int  # visits that a thread takes at once
+    claimed: np.ndarray
+    faults: np.ndarray  # per thread: the visit, its atom, and the other atom or CROWDED
+
+
+@cache
+def neighbor_record(dtype: np.dtype) -> np.dtype:
+    """Neighbours in runs of one species. `source` is their place in the list they came from."""
+    return record(
+        count="i8",
+        runs="i8",
+        run_start=("u4", len(SYMBOLS) + 2),
+        run_species=("u1", len(SYMBOLS) + 1),
+        source=("u4", MAX_CANDIDATES + PADDING),
+        species=("u1", ROOM),
+        r=(dtype, ROOM),
+        direction=(dtype, (3, ROOM)),
+    )
+
+
+@cache
+def walker_record(dtype: np.dtype) -> np.dtype:
+    counters = dict.fromkeys(("thread", "visit", "last_visit", "structure", "key"), "i8")
+    center = dict.fromkeys(("row", "atom", "species"), "i8")
+    return record(**counters, **center, candidates=CANDIDATES, neighbors=neighbor_record(dtype))
+
+
+@jit
+def begin_walk(walker: Record, thread: int) -> None:
+    walker.thread, walker.visit, walker.last_visit, walker.structure = thread, 0, 0, -1
+
+
+@jit
+def _mark_runs(neighbors: Record, count: int) -> None:
+    runs, previous = 0, -1
+    for n in range(count):
+        kind = neighbors.species[n]
+        neighbors.run_start[runs], neighbors.run_species[runs] = n, kind
+        runs += kind != previous
+        previous = kind
+    neighbors.run_start[runs] = count
+    neighbors.count, neighbors.runs = count, runs
+
+
+@jit
+def _structure_of(offsets: np.ndarray, atom: int, guess: int) -> int:
+    if offsets[guess] <= atom < offsets[guess + 1]:
+        return guess
+    low, high = 0, len(offsets) - 1
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (middle, high) if offsets[middle] <= atom else (low, middle)
+    return low
+
+
+@jit
+def _enter_bin(search: Search, walker: Record) -> Point:
+    """Make the candidates those of the centre's bin, and return the centre's position."""
+    batch, atom, structure = search.batch, walker.atom, walker.structure
+    if structure < 0 or not batch.offsets[structure] <= atom < batch.offsets[structure + 1]:
+        guess = min(structure + 1, len(batch.offsets) - 2)
+        walker.structure = structure = _structure_of(batch.offsets, atom, guess)
+        walker.key = -1
+    binned = is_binned(batch, structure)
+    key = search.cells.keys[atom] if binned else 0
+    if key != walker.key:
+        walker.key, candidates = key, walker.candidates
+        if binned:
+            count = list_around_bin(batch, search.cells, structure, key, search.cutoff, candidates)
+        else:
+            count = list_molecule(batch, structure, candidates)
+        candidates.count = count
+        if count <= MAX_CANDIDATES:
+            sort_by_species(candidates, search.species, search.n_species)
+    return row(search.cells.wrapped, atom) if binned else row(batch.positions, atom)
+
+
+@jit
+def _scan(candidates: Record, center: Point, cutoff: float, slots: np.ndarray) -> int:
+    """List the candidates within the cutoff, the centre among them."""
+    count = 0
+    for at in range(0, candidates.count, width(candidates.x)):
+        dx = load(candidates.x, at) - center[0]
+        dy = load(candidates.y, at) - center[1]
+        dz = load(candidates.z, at) - center[2]
+        count = append_lanes(slots, count, dx * dx + dy * dy + dz * dz < cutoff * cutoff, at)
+    return count
+
+
+@jit
+def _measure(candidates: Record, center: Point, found: int, neighbors: Record) -> int:
+    """Fill in the neighbours, less any that sit on the centre. Returns how many are left."""
+    count = 0
+    for n in range(found):
+        slot = neighbors.source[n]
+        # Differences are taken in float64, so distance from the origin costs no digits.
+        dx, dy = candidates.x[slot] - center[0], candidates.y[slot] - center[1]
+        dz = candidates.z[slot] - center[2]
+        squared = dx * dx + dy * dy + dz * dz
+        neighbors.direction[0, count], neighbors.direction[1, count] = dx, dy
+        neighbors.direction[2, count], neighbors.r[count] = dz, squared
+        neighbors.source[count], neighbors.species[count] = slot, candidates.species[slot]
+        count += squared >= COINCIDENT * COINCIDENT
+    _mark_runs(neighbors, count)
+    for at in range(0, count, width(neighbors.r)):
+        r = sqrt(maximum(load(neighbors.r, at), TINY))
+        store(neighbors.r, at, r)
+        inverse = 1 / r
+        for axis in range(3):
+            store(neighbors.direction, (axis, at), load(neighbors.direction, (axis, at)) * inverse)
+    return count
+
+
+@jit
+def _atom_on_top(candidates: Record, center: Point, atom: int) -> int:
+    for slot in range(candidates.count):
+        apart = abs(candidates.x[slot] - center[0]) + abs(candidates.y[slot] - center[1])
+        apart += abs(candidates.z[slot] - center[2])
+        if apart < 2 * COINCIDENT and candidates.atom[slot] != atom:
+            return candidates.atom[slot]
+    return atom
+
+
+@jit
+def next_center(search: Search, walker: Record) -> bool:
+    """Move to the next centre and find its neighbours. False at the end, or after a fault."""
+    if walker.visit == walker.last_visit:
+        walker.visit = fetch_add(search.claimed, 0, search.claim)
+        walker.last_visit = min(walker.visit + search.claim, search.n_rows)
+        if walker.visit >= search.n_rows:
+            return False
+    walker.row = search.visits[walker.visit] if len(search.visits) else walker.visit
+    walker.atom = search.centers[walker.row] if len(search.centers) else walker.row
+    walker.species = search.species[walker.atom]
+    walker.visit += 1
+
+    center = _enter_bin(search, walker)
+    candidates, neighbors = walker.candidates, walker.neighbors
+    found = _scan(candidates, center, search.cutoff, neighbors.source)
+    if candidates.count > MAX_CANDIDATES or found > MAX_NEIGHBORS + 1:
+        other = CROWDED
+    elif _measure(candidates, center, found, neighbors) != found - 1:
+        other = _atom_on_top(candidates, center, walker.atom)
+    else:
+        return True
+    fault = search.faults[walker.thread]
+    fault[0], fault[1], fault[2] = walker.visit, walker.atom, other
+    fetch_add(search.claimed, 0, search.n_rows)  # stops the other threads at their next claim
+    return False
+
+
+@jit
+def neighbor_atom(walker: Record, n: int) -> int:
+    """The atom of the batch that neighbour `n` is, or is an image of."""
+    return walker.candidates.atom[walker.neighbors.source[n]]
+
+
+@jit
+def select_within(neighbors: Record, cutoff: float, nearer: Record) -> None:
+    """Copy the neighbours within a shorter cutoff to `nearer`."""
+    count = 0
+    for n in range(neighbors.count):
+        nearer.source[count] = n
+        count += neighbors.r[n] < cutoff
+    for kept in range(count):
+        n = nearer.source[kept]
+        nearer.r[kept], nearer.species[kept] = neighbors.r[n], neighbors.species[n]
+        for axis in range(3):
+            nearer.direction[axis, kept] = neighbors.direction[axis, n]
+    _mark_runs(nearer, count)

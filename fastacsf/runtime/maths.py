@@ -1,0 +1,199 @@
+"""Elementary functions of NumPy arrays, SIMD vectors and dual numbers alike.
+
+Numba calls the scalar C library for `exp`, `log` and `cos`, one lane at a time. The vector
+versions here are polynomials, fitted when a kernel is compiled to the precision that it runs in.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache, singledispatch
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from .dual import Dual
+from .lanes import Lanes
+from .simd import traced
+
+TINY = 1e-30
+"""Keeps a root, logarithm or division finite where its argument is exactly zero."""
+
+
+@cache
+def _fit(function: Callable[[Any], Any], low: float, high: float, degree: int) -> list[float]:
+    return Chebyshev.interpolate(function, degree, (low, high)).convert(kind=Polynomial).coef.tolist()
+
+
+def _approximate(
+    function: Callable[[Any], Any], x: Lanes, low: float, high: float, degrees: tuple[int, int]
+) -> Lanes:
+    """`function` on [low, high], by a polynomial of the float32 or the float64 degree."""
+    *rest, leading = _fit(function, low, high, degrees[x.dtype == np.float64])
+    result = x.like(leading)
+    for coefficient in reversed(rest):
+        result = result * x + coefficient
+    return result
+
+
+@traced
+def where(mask: Any, if_true: Any, if_false: Any) -> Any:
+    if isinstance(if_true, Dual) or isinstance(if_false, Dual):
+        first, second = Dual.of(if_true), Dual.of(if_false)
+        names = first.slopes | second.slopes
+        value = where(mask, first.value, second.value)
+        slopes = {n: where(mask, value.like(first.slope(n)), second.slope(n)) for n in names}
+        return Dual(value, **slopes)
+    if not isinstance(mask, Lanes):
+        return np.where(mask, if_true, if_false)
+    like = (if_true if isinstance(if_true, Lanes) else if_false).like
+    return mask.wrap(mask.builder.select(mask.value, like(if_true).value, like(if_false).value))
+
+
+@traced
+def maximum(x: Any, y: Any) -> Any:
+    return where(x > y, x, y)
+
+
+@traced
+def minimum(x: Any, y: Any) -> Any:
+    return where(x < y, x, y)
+
+
+def absolute(x: Any) -> Any:
+    return where(x < 0, -x, x) if isinstance(x, Dual) else abs(x)
+
+
+@traced
+@singledispatch
+def sqrt(x: Any) -> Any:
+    return np.sqrt(x)
+
+
+@sqrt.register
+def _(x: Lanes) -> Lanes:
+    return x.call("sqrt")
+
+
+@sqrt.register
+def _(x: Dual) -> Dual:
+    root = sqrt(x.value)
+    return x.chain(root, 0.5 / root)
+
+
+@traced
+@singledispatch
+def exp(x: Any) -> Any:
+    """eˣ. Vectors give zero below √(smallest float), so that products are never denormal."""
+    return np.exp(x)
+
+
+@exp.register
+def _(x: Lanes) -> Lanes:
+    layout = np.finfo(x.dtype)
+    power = x * math.log2(math.e)
+    # Adding 1.5 × 2^mantissa rounds to a whole number and leaves it in the lowest bits.
+    rounder = 1.5 * 2.0**layout.nmant
+    rounded = power + rounder
+    fraction = _approximate(np.exp2, power - (rounded - rounder), -0.5, 0.5, (5, 10))
+    result = fraction.on_bits("add", rounded.on_bits("shl", layout.nmant))
+    return where(power > layout.minexp // 2, result, 0)
+
+
+@exp.register
+def _(x: Dual) -> Dual:
+    value = exp(x.value)
+    return x.chain(value, value)
+
+
+@traced
+@singledispatch
+def log(x: Any) -> Any:
+    return np.log(x)
+
+
+def _log_series(square: Any) -> Any:
+    return 2 * np.arctanh(np.sqrt(square)) / np.sqrt(square)
+
+
+@log.register
+def _(x: Lanes) -> Lanes:
+    layout = np.finfo(x.dtype)
+    # x = 2^exponent × mantissa, with the mantissa between √½ and √2
+    offset = x.like(1).on_bits("sub", x.like(math.sqrt(0.5)))
+    biased = x.on_bits("add", offset).on_bits("lshr", layout.nmant)
+    mantissa = x.on_bits("sub", biased.on_bits("shl", layout.nmant)).on_bits("add", x.like(1))
+    carrier = 2.0**layout.nmant
+    exponent = biased.on_bits("or_", x.like(carrier)) - (carrier + layout.maxexp - 1)
+    # ln m = 2 atanh((m − 1)/(m + 1))
+    ratio = (mantissa - 1) / (mantissa + 1)
+    return ratio * _approximate(_log_series, ratio**2, 0, 0.0295, (2, 6)) + exponent * math.log(2)
+
+
+@log.register
+def _(x: Dual) -> Dual:
+    return x.chain(log(x.value), 1 / x.value)
+
+
+def _cosine_over_parabola(square: Any) -> Any:
+    # cos(πx/2) = sin(π(1 − x)/2), which keeps its digits next to the root at x = 1
+    x = np.sqrt(square)
+    return np.pi / 2 * np.sinc((1 - x) / 2) / (1 + x)
+
+
+def quarter_cosine(x: Any) -> Any:
+    """cos(πx/2) for |x| ≤ 1, exactly zero at both ends."""
+    if isinstance(x, Dual):
+        slope = -math.pi / 2 * quarter_cosine(1 - abs(x.value))
+        return x.chain(quarter_cosine(x.value), where(x < 0, -slope, slope))
+    square = x * x
+    if isinstance(x, Lanes):
+        return (1 - square) * _approximate(_cosine_over_parabola, square, 0, 1, (3, 7))
+    return (1 - square) * _cosine_over_parabola(square)
+
+
+@singledispatch
+def cos(x: Any) -> Any:
+    return np.cos(x)
+
+
+@cos.register
+def _(x: Lanes) -> Lanes:
+    turns = x * (0.5 / math.pi)
+    return 2 * quarter_cosine(2 * (turns - turns.call("rint"))) ** 2 - 1
+
+
+@cos.register
+def _(x: Dual) -> Dual:
+    return x.chain(cos(x.value), cos(x.value + math.pi / 2))
+
+
+def _arctan_series(square: Any) -> Any:
+    return np.arctan(np.sqrt(square)) / np.sqrt(square)
+
+
+def first_quadrant_angle(y: Any, x: Any) -> Any:
+    """atan2(y, x) for x, y ≥ 0."""
+    if not isinstance(x, Lanes):
+        return np.arctan2(y, x)
+    # Measure from the nearest of 0, π/4 and π/2, so that the tangent is at most tan(π/8).
+    edge = math.tan(math.pi / 8)
+    low, high = y < edge * x, x < edge * y
+    tangent = where(low, y, where(high, -x, y - x)) / where(low, x, where(high, y, y + x))
+    origin = where(low, 0, where(high, x.like(math.pi / 2), math.pi / 4))
+    return origin + tangent * _approximate(_arctan_series, tangent**2, 0, edge**2, (4, 9))
+
+
+@singledispatch
+def whole_power(x: Any, exponent: Any) -> Any:
+    """x to a whole power that is the same in every lane."""
+    return x**exponent
+
+
+whole_power.register(Lanes, Lanes.whole_power)
+
+
+@whole_power.register
+def _(x: Dual, exponent: Any) -> Dual:
+    lower = whole_power(x.value, exponent - 1)
+    return x.chain(lower * x.value, exponent * lower)

@@ -1,0 +1,192 @@
+"""Moving SIMD vectors between registers and arrays. `NUMBA_BOUNDSCHECK=1` checks these too.
+
+An `index` is a number, or a tuple for several dimensions. A `table` is an array, or a nested
+named tuple of arrays that are all read at the same index.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from .lanes import INT32, Lanes, splat
+from .simd import VECTOR_BYTES, Vector
+
+
+def _native(element: types.Type) -> Vector:
+    return Vector(element, 8 * VECTOR_BYTES // element.bitwidth)
+
+
+def _address(context: Any, builder: Any, kinds: Any, values: Any, width: int = 0) -> ir.Value:
+    """A pointer to `array[index]`, or to the `width` elements from there."""
+    array = context.make_array(kinds[0])(context, builder, values[0])
+    several = isinstance(kinds[1], types.BaseTuple)
+    raw = cgutils.unpack_tuple(builder, values[1]) if several else [values[1]]
+    raw_kinds = kinds[1] if several else [kinds[1]]
+    index = [context.cast(builder, v, t, types.intp) for v, t in zip(raw, raw_kinds, strict=True)]
+
+    def pointer_to(at: list[ir.Value]) -> ir.Value:
+        checked = context.enable_boundscheck
+        return cgutils.get_item_pointer(context, builder, kinds[0], array, at, boundscheck=checked)
+
+    if not width:
+        return pointer_to(index)
+    pointer_to([*index[:-1], builder.add(index[-1], index[-1].type(width - 1))])
+    vector = ir.VectorType(context.get_data_type(kinds[0].dtype), width)
+    return builder.bitcast(pointer_to(index), vector.as_pointer())
+
+
+def _read_table(table: Any, index: Any, result_of: Callable[[Any], Any]) -> Any:
+    def result_type(kind: Any) -> Any:
+        if isinstance(kind, types.Array):
+            return result_of(kind.dtype)
+        return types.BaseTuple.from_types(list(map(result_type, kind)), kind.instance_class)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        def read(kind: Any, value: Any) -> ir.Value:
+            if isinstance(kind, types.Array):
+                width = getattr(result_type(kind), "width", 0)
+                pointer = _address(context, builder, (kind, index), (value, values[1]), width)
+                return builder.load(pointer, align=1)
+            members = [read(t, builder.extract_value(value, i)) for i, t in enumerate(kind)]
+            return context.make_tuple(builder, result_type(kind), members)
+
+        return read(table, values[0])
+
+    return result_type(table)(table, index), emit
+
+
+@intrinsic
+def load(_: Any, table: Any, index: Any) -> Any:
+    """The vector that starts at `table[index]`."""
+    return _read_table(table, index, _native)
+
+
+@intrinsic
+def pick(_: Any, table: Any, index: Any) -> Any:
+    """The one entry `table[index]`."""
+    return _read_table(table, index, lambda element: element)
+
+
+@intrinsic
+def broadcast(_: Any, like: Any, number: Any) -> Any:
+    """`number` in every lane of a vector of the array `like`'s dtype."""
+    vector = _native(like.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        scalar = context.cast(builder, values[1], number, vector.element)
+        return splat(builder, scalar, vector.width).value
+
+    return vector(like, number), emit
+
+
+@intrinsic
+def width(_: Any, like: Any) -> Any:
+    """The number of lanes that `load` takes from the array `like`."""
+    return types.intp(like), lambda *_: cgutils.intp_t(_native(like.dtype).width)
+
+
+def _convert(builder: Any, value: ir.Value, source: Any, target: Any, kind: ir.Type) -> ir.Value:
+    if isinstance(target, types.Integer):
+        return builder.fptosi(value, kind)
+    return (builder.fptrunc if source.bitwidth > target.bitwidth else builder.fpext)(value, kind)
+
+
+def _write(array: Any, index: Any, vector: Any, add: bool) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = _address(context, builder, signature.args, values, vector.width)
+        kind = ir.VectorType(context.get_data_type(array.dtype), vector.width)
+        value = _convert(builder, values[2], vector.element, array.dtype, kind)
+        if add:
+            value = builder.fadd(builder.load(pointer, align=1), value)
+        builder.store(value, pointer, align=1)
+
+    return types.none(array, index, vector), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector from `array[index]` on, converted to the array's dtype."""
+    return _write(array, index, vector, add=False)
+
+
+@intrinsic
+def add_to(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Add a vector to the elements from `array[index]` on."""
+    return _write(array, index, vector, add=True)
+
+
+@intrinsic
+def gather(_: Any, array: Any, indices: Any, start: Any) -> Any:
+    """The vector of `array[indices[start + lane]]`."""
+    vector = _native(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        result = context.get_constant_undef(vector)
+        first = context.cast(builder, values[2], start, types.intp)
+        for i in range(vector.width):
+            at = (values[1], builder.add(first, first.type(i)))
+            index = builder.load(_address(context, builder, (indices, types.intp), at))
+            pointer = _address(context, builder, (array, indices.dtype), (values[0], index))
+            result = builder.insert_element(result, builder.load(pointer), INT32(i))
+        return result
+
+    return vector(array, indices, start), emit
+
+
+# For each 8-bit mask, the positions of its set bits, packed to the front.
+_SET_LANES = np.argsort(~np.unpackbits(np.arange(256, dtype="u1")[:, None], 1, bitorder="little"),
+                        kind="stable").astype(np.uint8)  # fmt: skip
+
+
+@intrinsic
+def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any:
+    """Append `start + lane` for each true lane to `indices[:count]`, and return the new count.
+
+    The array needs a vector's width of room beyond the last index that is kept.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        name = "fastacsf.set_lanes"
+        table = builder.module.globals.get(name) or cgutils.global_constant(
+            builder.module, name, cgutils.make_bytearray(_SET_LANES.tobytes()), "linkonce_odr"
+        )
+        rows = builder.bitcast(table, ir.VectorType(cgutils.int8_t, 8).as_pointer())
+        element = context.get_data_type(indices.dtype)
+        total = context.cast(builder, values[1], count, types.intp)
+        first = context.cast(builder, values[3], start, indices.dtype)
+        flags, step = Lanes(builder, values[2]), min(8, mask.width)
+        for at in range(0, mask.width, step):
+            part = flags.shuffle(flags, range(at, at + step)).value
+            bits = builder.zext(builder.bitcast(part, ir.IntType(step)), cgutils.intp_t)
+            lanes = builder.load(builder.gep(rows, [bits]), align=1)
+            offset = splat(builder, builder.add(first, element(at)), 8).value
+            found = builder.add(builder.zext(lanes, offset.type), offset)
+            pointer = _address(context, builder, (indices, types.intp), (values[0], total), 8)
+            builder.store(found, pointer, align=1)
+            total = builder.add(total, builder.ctpop(bits))
+        return total
+
+    return types.intp(indices, count, mask, start), emit
+
+
+@intrinsic
+def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
+    """Add to `counters[index]` atomically, and return its earlier value."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        step = context.cast(builder, values[2], amount, counters.dtype)
+        pointer = _address(context, builder, signature.args, values)
+        return builder.atomic_rmw("add", pointer, step, "monotonic")
+
+    return counters.dtype(counters, index, amount), emit
+
+
+@intrinsic
+def lane(_: Any, vector: Any, index: Any) -> Any:
+    """One number out of a vector."""
+    return vector.element(vector, index), lambda _, builder, __, v: builder.extract_element(*v)

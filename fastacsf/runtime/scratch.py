@@ -1,0 +1,35 @@
+"""Working memory for kernels: one record per thread, reused from call to call."""
+
+import mmap
+import threading
+from typing import Any
+
+import numpy as np
+
+_CACHE_LINE = 64
+_owned = threading.local()
+
+
+def record(**fields: Any) -> np.dtype:
+    """A structured dtype whose arrays and sub-records each start on a cache line."""
+    formats, offsets, end = [np.dtype(field) for field in fields.values()], [], 0
+    for kind in formats:
+        alignment = _CACHE_LINE if kind.shape or kind.names else kind.itemsize
+        offsets.append(end + -end % alignment)
+        end = offsets[-1] + kind.itemsize
+    layout = {"names": list(fields), "formats": formats, "offsets": offsets}
+    return np.dtype(layout | {"itemsize": end + -end % _CACHE_LINE}, align=True)  # type: ignore[call-overload]
+
+
+def page_aligned(count: int, dtype: np.dtype) -> np.ndarray:
+    """Zeroed memory that costs nothing until it is touched, and is private after a fork."""
+    pages = mmap.mmap(-1, max(1, count * dtype.itemsize), access=mmap.ACCESS_COPY)
+    return np.frombuffer(pages, dtype, count)
+
+
+def scratch(dtype: np.dtype, threads: int) -> np.ndarray:
+    """At least `threads` records that belong to the calling Python thread."""
+    records = _owned.__dict__.get(dtype)
+    if records is None or len(records) < threads:
+        records = _owned.__dict__[dtype] = page_aligned(threads, dtype)
+    return records

@@ -1,0 +1,173 @@
+"""The SIMD vector as a Numba type, and the bridge that lets kernels call formulas on it."""
+
+import operator
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core.registry import cpu_target
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, models, register_model
+from numpy.typing import DTypeLike
+
+from .cache import processor_features
+from .lanes import Lanes, splat
+
+Vec: TypeAlias = Any
+"""A SIMD vector inside a kernel."""
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# LLVM splits a vector that is wider than the registers, as on Arm's NEON.
+VECTOR_BYTES = 64 if "+avx512f" in processor_features() else 32
+
+
+def width_of(dtype: DTypeLike) -> int:
+    """The number of lanes in a vector of this dtype."""
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
+
+
+class Vector(types.Type):
+    def __init__(self, element: types.Type, width: int) -> None:
+        self.element, self.width = element, width
+        super().__init__(f"Vector({element}, {width})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.element).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.width))
+
+
+def _leaves(kind: types.Type) -> Iterator[types.Type]:
+    if isinstance(kind, types.BaseTuple):
+        for member in kind:
+            yield from _leaves(member)
+    else:
+        yield kind
+
+
+def _trace(function: Any, context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+    """Call `function` with each number and vector among the arguments as `Lanes`."""
+    vectors = [leaf for kind in kinds for leaf in _leaves(kind) if isinstance(leaf, Vector)]
+    model = next((vector for vector in vectors if vector.element != types.boolean), None)
+
+    def unpack(kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            members = [unpack(t, builder.extract_value(value, i)) for i, t in enumerate(kind)]
+            named = isinstance(kind, types.BaseNamedTuple)
+            return kind.instance_class(*members) if named else tuple(members)
+        if isinstance(kind, Vector):
+            return Lanes(builder, value)
+        assert model is not None
+        return splat(builder, context.cast(builder, value, kind, model.element), model.width)
+
+    return function(*map(unpack, kinds, values))
+
+
+def _type_of(result: Any) -> types.Type:
+    if isinstance(result, tuple):
+        return types.BaseTuple.from_types([_type_of(member) for member in result], type(result))
+    elements = {"float": types.float32, "double": types.float64, "i1": types.boolean}
+    return Vector(elements[str(result.value.type.element)], result.width)
+
+
+def _pack(context: Any, builder: Any, result: Any) -> ir.Value:
+    if isinstance(result, tuple):
+        members = [_pack(context, builder, member) for member in result]
+        return context.make_tuple(builder, _type_of(result), members)
+    return result.value
+
+
+@cache
+def _signature(function: Any, kinds: tuple[types.Type, ...]) -> Any:
+    """Find the result's type by a trial run whose instructions are thrown away."""
+    context = cpu_target.target_context
+    parameters = [context.get_value_type(kind) for kind in kinds]
+    trial = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "trial")
+    builder = ir.IRBuilder(trial.append_basic_block())
+    return _type_of(_trace(function, context, builder, kinds, trial.args))(*kinds)
+
+
+def _expose(key: Any, function: Any, patterns: list[tuple[Any, ...]]) -> None:
+    class Typer(AbstractTemplate):
+        def generic(self, kinds: Any, keywords: Any) -> Any:
+            if not any(isinstance(leaf, Vector) for kind in kinds for leaf in _leaves(kind)):
+                return None
+            return _signature(function, tuple(map(types.unliteral, kinds)))
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        return _pack(context, builder, _trace(function, context, builder, signature.args, values))
+
+    Typer.key = key
+    infer_global(key, types.Function(Typer))
+    for pattern in patterns:
+        lower_builtin(key, *pattern)(emit)
+
+
+def traced(function: Function) -> Function:
+    """Let kernels call a branch-free Python function on vectors, numbers and tuples of them.
+
+    Numbers are broadcast to the vectors' type. The body is inlined without Numba's type
+    inference, and LLVM hoists or drops whatever a loop does not need each time.
+    """
+    _expose(function, function, [(types.VarArg(types.Any),)])
+    return function
+
+
+for _name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "and_"):
+    _operation = getattr(operator, _name)
+    _mixes = [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
+    _expose(_operation, _operation, _mixes)
+    if _name in ("add", "sub", "mul"):
+        _expose(getattr(operator, "i" + _name), _operation, _mixes[:2])
+for _unary in (operator.neg, abs):
+    _expose(_unary, _unary, [(Vector,)])
+
+
+@traced
+def lane_numbers(like: Vec) -> Vec:
+    """The vector 0, 1, 2, …"""
+    return like.wrap(ir.Constant(like.value.type, [float(i) for i in range(like.width)]))
+
+
+def _halve(vector: Lanes, width: int, combine: Callable[[Any, Any], Any]) -> Lanes:
+    while vector.width > width:
+        half = vector.width // 2
+        low, high = (vector.shuffle(vector, range(at, at + half)) for at in (0, half))
+        vector = combine(low, high)
+    return vector
+
+
+def fold(vector: Lanes, combine: Callable[[Any, Any], Any]) -> Lanes:
+    """Reduce the lanes pairwise to a vector of one lane."""
+    return _halve(vector, 1, combine)
+
+
+@traced
+def lane_sum(vector: Vec) -> Vec:
+    return fold(vector, operator.add)
+
+
+@traced
+def lane_sums(vectors: tuple[Vec, Vec, Vec, Vec]) -> Vec:
+    """The sums of four vectors as one four-lane vector, sharing the shuffles between them."""
+
+    def merge(first: Lanes, second: Lanes, pattern: tuple[tuple[int, int], ...], step: int) -> Any:
+        width = first.width
+        lanes = [at + source * width + i for at in range(0, width, 4) for source, i in pattern]
+        return first.shuffle(second, lanes) + first.shuffle(second, [i + step for i in lanes])
+
+    alternate, adjoin = ((0, 0), (1, 0), (0, 2), (1, 2)), ((0, 0), (0, 1), (1, 0), (1, 1))
+    ab, cd = merge(*vectors[:2], alternate, 1), merge(*vectors[2:], alternate, 1)
+    return _halve(merge(ab, cd, adjoin, 2), 4, operator.add)
+
+
+@traced
+def multiply_add(factor: Vec, vectors: tuple[Vec, ...], sums: tuple[Vec, ...]) -> tuple[Vec, ...]:
+    """sums + factor × vectors, for tuples of vectors."""
+    return tuple(total + factor * vector for total, vector in zip(sums, vectors, strict=True))

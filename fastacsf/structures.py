@@ -1,0 +1,280 @@
+"""`Structures`: a flat, validated batch of molecules and periodic cells."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import ragged
+from .elements import SYMBOLS
+from .errors import InputError, StructureError
+
+MAX_COORDINATE = 1e12
+"""In ångström. Out there a float64 no longer resolves a bond to three decimals."""
+
+TEXT = np.dtypes.StringDType()
+
+
+def _array(name: str, value: ArrayLike, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """A private copy, so that later changes to the caller's array cannot undo the checks."""
+    try:
+        array = np.array(value, dtype, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of shape {shape}: {error}") from None
+    if array.shape == shape:
+        return array
+    if array.size == 0 == shape[0]:
+        return array.reshape(shape)
+    raise InputError(f"{name} must have shape {shape}, not {array.shape}")
+
+
+def _per_structure(name: str, value: Any, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Like `_array`, but one structure's value also serves for all of them."""
+    if np.shape(value) == shape[1:] or (dtype is bool and np.ndim(value) == 0):
+        value = np.broadcast_to(value, shape)
+    return _array(name, value, dtype, shape)
+
+
+def _labels(labels: Mapping[str, ArrayLike] | None, length: int) -> dict[str, np.ndarray]:
+    arrays = {name: np.asarray(value) for name, value in (labels or {}).items()}
+    return {
+        name: _array(name, a, float if a.dtype.kind in "biuf" else TEXT, (length, *a.shape[1:]))
+        for name, a in arrays.items()
+    }
+
+
+class Structures:
+    """Structures stored end to end: structure `i` owns atoms `offsets[i]:offsets[i + 1]`.
+
+    Lengths are in ångström, and the rows of a cell are its vectors. Without `offsets` the atoms
+    form one structure. Without `pbc`, a structure is periodic along each non-zero cell vector.
+    `properties` and `atom_properties` are labels with a row per structure and per atom.
+    The arrays are copied and read-only.
+    """
+
+    numbers: np.ndarray
+    positions: np.ndarray
+    offsets: np.ndarray
+    cells: np.ndarray
+    pbc: np.ndarray
+    properties: dict[str, np.ndarray]
+    atom_properties: dict[str, np.ndarray]
+    _ids: np.ndarray | None
+
+    def __init__(
+        self,
+        numbers: ArrayLike,
+        positions: ArrayLike,
+        offsets: ArrayLike | None = None,
+        cells: ArrayLike | None = None,
+        pbc: ArrayLike | None = None,
+        ids: ArrayLike | None = None,
+        properties: Mapping[str, ArrayLike] | None = None,
+        atom_properties: Mapping[str, ArrayLike] | None = None,
+    ) -> None:
+        given = np.asarray(numbers)
+        whole = given.dtype.kind in "iu" or (given.dtype.kind == "f" and not (given % 1).any())
+        if given.ndim != 1 or not whole:
+            raise InputError("numbers must be a one-dimensional array of atomic numbers")
+        atoms = len(given)
+        cuts = np.array([0, atoms]) if offsets is None else ragged.checked_offsets(offsets, atoms)
+        count = len(cuts) - 1
+        shape = (count, 3, 3)
+        boxes = np.zeros(shape) if cells is None else _per_structure("cells", cells, float, shape)
+        self._adopt(
+            given.astype(np.int64),
+            _array("positions", positions, float, (atoms, 3)),
+            cuts,
+            boxes,
+            boxes.any(axis=2) if pbc is None else _per_structure("pbc", pbc, bool, (count, 3)),
+            None if ids is None else _array("ids", ids, TEXT, (count,)),
+            _labels(properties, count),
+            _labels(atom_properties, atoms),
+        )
+        self.check()
+
+    def _adopt(self, *fields: Any) -> None:
+        *arrays, self._ids, self.properties, self.atom_properties = fields
+        self.numbers, self.positions, self.offsets, self.cells, self.pbc = arrays
+        for array in arrays:
+            array.setflags(write=False)
+
+    @classmethod
+    def unchecked(cls, *fields: Any) -> Structures:
+        """Wrap all eight constructor arguments as they are, for code that made them itself."""
+        structures = cls.__new__(cls)
+        structures._adopt(*fields)
+        return structures
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        arrays = self.numbers, self.positions, self.offsets, self.cells, self.pbc
+        return Structures.unchecked, (*arrays, self._ids, self.properties, self.atom_properties)
+
+    @classmethod
+    def from_ase(cls, images: Any) -> Structures:
+        """The geometry of one `ase.Atoms`, or of any iterable of them."""
+        try:
+            if hasattr(images, "positions"):
+                numbers, positions = images.numbers.astype(np.int64), images.positions.copy()
+                offsets = np.array([0, len(numbers)])
+                cells, pbc = images.cell.array[None].copy(), images.pbc[None].copy()
+            else:
+                images = list(images)
+                if not images:
+                    return cls([], [], [0])
+                each = [image.numbers for image in images]
+                numbers = np.concatenate(each, dtype=np.int64)
+                offsets = ragged.offsets_from(list(map(len, each)))
+                positions = np.concatenate([image.positions for image in images])
+                cells = np.array([image.cell.array for image in images])
+                pbc = np.array([image.pbc for image in images])
+        except (AttributeError, TypeError):
+            raise InputError(
+                "expected Structures, an ase.Atoms or a list of ase.Atoms; use read() for a file"
+            ) from None
+        positions = np.ascontiguousarray(positions, float)
+        structures = cls.unchecked(numbers, positions, offsets, cells, pbc, None, {}, {})
+        structures.check()
+        return structures
+
+    @classmethod
+    def concatenate(cls, batches: Iterable[Structures]) -> Structures:
+        """Join batches that carry the same labels."""
+        parts = list(batches)
+        if len(parts) <= 1:
+            return parts[0] if parts else cls([], [], [0])
+
+        def join(field: str) -> np.ndarray:
+            return np.concatenate([getattr(part, field) for part in parts])
+
+        return cls.unchecked(
+            join("numbers"),
+            join("positions"),
+            ragged.offsets_from(join("sizes")),
+            join("cells"),
+            join("pbc"),
+            None if all(part._ids is None for part in parts) else join("ids"),
+            _join_labels(parts, "properties"),
+            _join_labels(parts, "atom_properties"),
+        )
+
+    def to_ase(self) -> list[Any]:
+        """One `ase.Atoms` per structure, with its id and labels in `info` and `arrays`."""
+        from ase import Atoms
+
+        images = []
+        for one in self:
+            info = {"id": str(one.ids[0])} | {name: v[0] for name, v in one.properties.items()}
+            image = Atoms(one.numbers, one.positions, cell=one.cells[0], pbc=one.pbc[0], info=info)
+            for name, values in one.atom_properties.items():
+                image.arrays[name] = np.array(values.tolist())
+            images.append(image)
+        return images
+
+    @property
+    def ids(self) -> np.ndarray:
+        """Each structure's source and its name or index there. By default, its index."""
+        return np.arange(len(self)).astype(TEXT) if self._ids is None else self._ids
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """The number of atoms in each structure."""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[Structures]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Structures:
+        """The batch of the structures chosen by an integer, slice, mask or list."""
+        if isinstance(index, int | np.integer):
+            first = ragged.checked_index(index, len(self))
+            index = slice(first, first + 1)
+        chosen = ragged.selection(index, len(self))
+        atoms, offsets = ragged.rows_of(self.offsets, chosen)
+        return Structures.unchecked(
+            self.numbers[atoms],
+            self.positions[atoms],
+            offsets,
+            self.cells[chosen],
+            self.pbc[chosen],
+            None if self._ids is None else self._ids[chosen],
+            {name: values[chosen] for name, values in self.properties.items()},
+            {name: values[atoms] for name, values in self.atom_properties.items()},
+        )
+
+    def __repr__(self) -> str:
+        return f"<Structures: {len(self)} structures, {len(self.numbers)} atoms>"
+
+    def error(self, index: int, reason: str) -> StructureError:
+        return StructureError(int(index), str(index if self._ids is None else self._ids[index]), reason)
+
+    def atom_error(self, atom: int, reason: str) -> StructureError:
+        """An error that names an atom of the batch by its structure and its place there."""
+        index = ragged.owner_of(self.offsets, atom)
+        return self.error(index, f"atom {atom - self.offsets[index]} {reason}")
+
+    def check(self) -> None:
+        """Raise a `StructureError` for an impossible element, coordinate or periodic cell."""
+        if len(self.numbers):
+            unsigned = self.numbers.view(np.uint64)
+            if unsigned.max() >= len(SYMBOLS):
+                atom = int((unsigned >= len(SYMBOLS)).argmax())
+                reason = f"has atomic number {self.numbers[atom]}, which is not from 0 to 118"
+                raise self.atom_error(atom, reason)
+            if not -MAX_COORDINATE < self.positions.min() <= self.positions.max() < MAX_COORDINATE:
+                atom = int((abs(self.positions) < MAX_COORDINATE).all(axis=1).argmin())
+                reason = f"has a coordinate that is not finite or is beyond {MAX_COORDINATE:g} Å"
+                raise self.atom_error(atom, f"{reason}: {self.positions[atom].tolist()}")
+        if self.pbc.any():
+            self._check_cells()
+
+    def _check_cells(self) -> None:
+        vectors = np.where(self.pbc[:, :, None], self.cells, 0.0)
+        largest = abs(vectors).max(axis=(1, 2))
+        if not largest.max() < MAX_COORDINATE:
+            raise self.error(int((largest < MAX_COORDINATE).argmin()), "the cell is not finite")
+        # The determinant clears most cells, and is much cheaper than the rank.
+        unsure = self.pbc.any(axis=1) & (abs(np.linalg.det(vectors)) <= 1e-6 * largest**3)
+        if unsure.any():
+            rank = np.linalg.matrix_rank(vectors[unsure], rtol=1e-13)
+            for index in np.flatnonzero(unsure)[rank < self.pbc[unsure].sum(axis=1)]:
+                raise self.error(
+                    index,
+                    f"the cell {self.cells[index].tolist()} is singular along its periodic axes "
+                    f"(pbc = {self.pbc[index].tolist()})",
+                )
+
+
+def _join_labels(parts: Sequence[Structures], kind: str) -> dict[str, np.ndarray]:
+    def layout(part: Structures) -> dict[str, str]:
+        return {name: describe_label(values) for name, values in getattr(part, kind).items()}
+
+    filled = [part for part in parts if len(part)] or [parts[0]]
+    expected = layout(filled[0])
+    for part in filled:
+        if layout(part) != expected:
+            raise InputError(
+                f"structure {part.ids[0]} has the {kind} {layout(part)}, "
+                f"but those before it have {expected}"
+            )
+    return {name: np.concatenate([getattr(p, kind)[name] for p in filled]) for name in expected}
+
+
+def describe_label(values: Any) -> str:
+    """For messages and comparisons: what one row of a label holds."""
+    return f"{'numbers' if values.dtype.kind == 'f' else 'text'} of shape {values.shape[1:]}"
+
+
+def as_structures(structures: Any) -> Structures:
+    """`Structures` as they are, or converted from one `ase.Atoms` or a list of them."""
+    if isinstance(structures, Structures):
+        return structures
+    if isinstance(structures, list | tuple) and structures and isinstance(structures[0], Structures):
+        return Structures.concatenate(map(as_structures, structures))
+    return Structures.from_ase(structures)
