@@ -11,14 +11,17 @@ from typing import Any, NamedTuple
 
 from ..runtime.dual import Dual
 from ..runtime.maths import (
+    LOG2_E,
     TINY,
     absolute,
     cos,
     exp,
+    exp2,
     first_quadrant_angle,
     log,
     maximum,
     minimum,
+    polynomial,
     sqrt,
     where,
     whole_power,
@@ -69,11 +72,17 @@ class One(NamedTuple):
 
 
 class Gaussian(NamedTuple):
-    eta: float
+    """exp(−η (r − Rs)²)"""
+
+    rate: float  # −η log₂e
     shift: float
 
+    @staticmethod
+    def of(eta: float, shift: float) -> "Gaussian":
+        return Gaussian(-eta * LOG2_E, shift)
+
     def __call__(self, r: Any) -> Any:
-        return exp(-self.eta * (r - self.shift) ** 2)
+        return exp2(self.rate * (r - self.shift) ** 2)
 
 
 class Wave(NamedTuple):
@@ -138,13 +147,12 @@ class OfSides(NamedTuple):
 class Gaussians(NamedTuple):
     """A Gaussian of each arm, and of side c if `closed` is 1, for the price of one exponential."""
 
-    eta: float
-    shift: float
+    gaussian: Gaussian
     closed: float
 
     def __call__(self, t: Triangle) -> Any:
-        arms = (t.a - self.shift) ** 2 + (t.b - self.shift) ** 2
-        return exp(-self.eta * (arms + self.closed * (t.c - self.shift) ** 2))
+        rate, shift = self.gaussian
+        return exp2(rate * ((t.a - shift) ** 2 + (t.b - shift) ** 2 + self.closed * (t.c - shift) ** 2))
 
 
 class AxilrodTeller(NamedTuple):
@@ -176,6 +184,24 @@ class CosinePower(NamedTuple):
         rest = 0.25 * ((cosine - self.cos_shift) ** 2 + (sine - self.sin_shift) ** 2)
         # 1 − base − rest is the rounding error of a base near 1, which ζ would magnify.
         return 2 * exp(self.zeta * (log(base + TINY) + (1 - base - rest)))
+
+
+class SteepCosinePower(NamedTuple):
+    """`CosinePower` for ζ ≥ 8, where in float32 only a base near 1 counts."""
+
+    cos_shift: float
+    sin_shift: float
+    zeta: float
+
+    def __call__(self, t: Triangle) -> Any:
+        if Dual.of(t.a).value.dtype != "float32":
+            return CosinePower(*self)(t)
+        cosine, sine = t.scaled_direction
+        gap = (cosine - self.cos_shift) ** 2 + (sine - self.sin_shift) ** 2
+        # ln base = −2 atanh x. The series fails only where the power has long since vanished.
+        x = gap / (8 - gap)
+        series = polynomial(x * x, [-2 * LOG2_E / k for k in (1, 3, 5, 7, 9, 11)])
+        return exp2(1 + self.zeta * x * series)
 
 
 class WholeCosinePower(NamedTuple):

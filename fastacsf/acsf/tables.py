@@ -2,24 +2,26 @@
 
 A *stage* holds all functions that use the same formulas, and is what gets compiled. Within it, a
 *group* shares one envelope and one list of distinct factors, so each factor is evaluated once per
-triple however many columns use it. A *strip* is the few columns that one vector store writes.
+triple however many columns use it. A *tile* is the columns whose sums are formed together.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..elements import atomic_number
+from ..ragged import offsets_from
 from ..runtime.simd import width_of
 from .layout import Block, neighbor_choices
-from .term import Function
 
 MAX_FACTORS = 32
 """Distinct radial, or angular, factors in a group. A larger grid is split into several groups."""
 
-QUAD = 4
+TILE_SHAPES = ((8, 4), (4, 8), (8, 2), (2, 8), (4, 4))
+"""Radial × angular factors. A stage uses the shape that covers its grid with the least work."""
+
 ANY_CENTER = -1
 
 GROUP = np.dtype(
@@ -34,23 +36,25 @@ GROUP = np.dtype(
 
 
 def _block_record(dtype: np.dtype) -> np.dtype:
-    counters = [(name, "u4") for name in ("first_strip", "last_strip", "column")]
+    counters = [(name, "u4") for name in ("first_tile", "last_tile", "column")]
     return np.dtype([*counters, ("scale", dtype)], align=True)
 
 
-def _strip_record(width: int) -> np.dtype:
-    # `columns` count from the block's. `dense` marks a full strip of consecutive columns.
-    scalars = [(name, "u4") for name in ("count", "dense", "radial")]
-    return np.dtype([*scalars, ("angular", "u4", QUAD), ("columns", "u4", width)], align=True)
+def _tile_record(radials: int, angulars: int) -> np.dtype:
+    # Lane `lanes[i]` goes to `columns[i]`, counted from the block's, for i below `count`.
+    # `dense` marks a tile whose lanes all go to consecutive columns.
+    cells = [(name, "u4", (radials * angulars,)) for name in ("lanes", "columns")]
+    factors = [("radial", "u4", (radials,)), ("angular", "u4", (angulars,))]
+    return np.dtype([("count", "u4"), ("dense", "u4"), *factors, *cells], align=True)
 
 
 class Stage(NamedTuple):
     groups: np.ndarray
     blocks: np.ndarray  # by group and neighbour species, flattened
-    strips: np.ndarray
+    tiles: np.ndarray
     n_species: int
     envelope: Any  # formulas whose parameters are arrays, by group
-    radial: Any  # two bodies: by strip and lane. Three bodies: by factor
+    radial: Any  # two bodies: by tile and lane. Three bodies: by factor
     angular: Any
 
 
@@ -59,10 +63,11 @@ class Plan(NamedTuple):
     triple_stages: tuple[Stage, ...]
 
 
-class _Strip(NamedTuple):
+class _Tile(NamedTuple):
+    radial: Sequence[int]
+    angular: Sequence[int]
+    lanes: Sequence[int]
     columns: Sequence[int]
-    radial: int = 0
-    angular: Sequence[int] = (0,)
 
 
 class _Key(NamedTuple):
@@ -96,19 +101,37 @@ def _padded(items: Sequence[Any], size: int) -> list[Any]:
     return [*items, *[items[0]] * (size - len(items))]
 
 
-def _triple_strips(cells: Iterable[tuple[int, int, int]]) -> Iterator[_Strip]:
-    """Cover (radial, angular, column) cells with pairs of strips that share their angular factors."""
-    by_radial, by_quad = defaultdict(list), defaultdict(list)
-    for radial, angular, column in cells:
-        by_radial[radial].append((angular, column))
-    for radial, entries in by_radial.items():
-        for quad in _pieces(entries, QUAD):
-            angulars, columns = zip(*quad, strict=True)
-            by_quad[angulars].append(_Strip(columns, radial, angulars))
-    for strips in by_quad.values():
-        yield from strips
-        if len(strips) % 2:
-            yield strips[-1]._replace(columns=())
+Cells = list[tuple[int, int, int]]
+"""The radial factor, angular factor and column of each function in a block."""
+
+
+def _cover(cells: Cells, shape: tuple[int, int]) -> Iterator[_Tile]:
+    while cells:
+        radials = list(dict.fromkeys(p for p, _, _ in cells))[: shape[0]]
+        angulars = list(dict.fromkeys(q for p, q, _ in cells if p in radials))[: shape[1]]
+        taken, left = {}, []
+        for p, q, column in cells:
+            inside = p in radials and q in angulars
+            lane = radials.index(p) * shape[1] + angulars.index(q) if inside else None
+            if lane is None or lane in taken:  # a function may be listed twice
+                left.append((p, q, column))
+            else:
+                taken[lane] = column
+        yield _Tile(radials, angulars, list(taken), list(taken.values()))
+        cells = left
+
+
+def _is_dense(tile: _Tile, size: int) -> bool:
+    return all(tile.columns[0] + lane == c for lane, c in zip(*tile[2:], strict=True)) and (
+        len(tile.lanes) == size
+    )
+
+
+def _cost(patterns: Sequence[Cells], shape: tuple[int, int]) -> float:
+    """Rough instruction counts: products and packing for every tile, and scalar stores."""
+    size = shape[0] * shape[1]
+    tiles = [tile for cells in patterns for tile in _cover(cells, shape)]
+    return sum(size + min(shape) ** 2 + len(t.lanes) * (not _is_dense(t, size)) for t in tiles)
 
 
 Members = dict[tuple[int, ...], list[tuple[Block, tuple[int, ...]]]]
@@ -118,69 +141,72 @@ Members = dict[tuple[int, ...], list[tuple[Block, tuple[int, ...]]]]
 class _StageBuilder:
     def __init__(self, numbers: Sequence[int], n_neighbors: int, dtype: np.dtype) -> None:
         self.numbers, self.n_neighbors, self.dtype = numbers, n_neighbors, dtype
-        self.width = width_of(dtype) if n_neighbors == 1 else QUAD
         self.groups: list[tuple[Any, ...]] = []
-        self.blocks: list[np.ndarray] = []
-        self.strips: list[_Strip] = []
+        self.blocks: list[np.ndarray] = []  # until `finish`, they list patterns instead of tiles
+        self.patterns: list[Cells] = []
         self.envelopes: list[Any] = []
         self.radials: list[Any] = []
         self.angulars: list[Any] = []
 
     def add(self, key: _Key, members: Members) -> None:
-        if self.n_neighbors == 1:
-            return self._add_group(key, members, [], [])
         used = {id(b.functions): (b.functions, i) for each in members.values() for b, i in each}
         functions = [listed[i] for listed, indices in used.values() for i in indices]
-        for radials in _pieces(list(dict.fromkeys(f.radial for f in functions)), MAX_FACTORS):
+        limit = MAX_FACTORS if self.n_neighbors == 2 else len(functions)
+        for radials in _pieces(list(dict.fromkeys(f.radial for f in functions)), limit):
             wanted = dict.fromkeys(f.angular for f in functions if f.radial in radials)
-            for angulars in _pieces(list(wanted), MAX_FACTORS):
+            for angulars in _pieces(list(wanted), limit):
                 self._add_group(key, members, radials, angulars)
 
     def _add_group(self, key: _Key, members: Members, radials: Any, angulars: Any) -> None:
         cutoff = max(block.term.cutoff for each in members.values() for block, _ in each)
         factors = len(self.radials), len(radials), len(self.angulars), len(angulars)
+        # Three-body tiles count factors from their group's; two-body ones from the stage's.
+        origin = len(self.radials) if self.n_neighbors == 1 else 0
         self.groups.append((key.center, cutoff, key.cos_scale, *factors))
         self.envelopes.append(key.envelope)
         self.radials += radials
         self.angulars += angulars
         table = np.zeros((len(self.numbers),) * self.n_neighbors, _block_record(self.dtype))
-        known: dict[Any, tuple[int, int]] = {}  # blocks of one pattern share their strips
+        known: dict[Any, int] = {}  # blocks of one pattern share their tiles
         for choice, each in members.items():
             first = min(block.column for block, _ in each)
             pattern = tuple((id(block.functions), block.column - first) for block, _ in each)
             if pattern not in known:
-                cells = [(b.functions[i], b.column - first + i) for b, kept in each for i in kept]
-                start = len(self.strips)
-                self._add_strips(cells, radials, angulars)
-                known[pattern] = start, len(self.strips)
+                known[pattern] = len(self.patterns)
+                placed = [(b.functions[i], b.column - first + i) for b, kept in each for i in kept]
+                self.patterns.append(
+                    [
+                        (origin + radials.index(f.radial), angulars.index(f.angular), column)
+                        for f, column in placed
+                        if f.radial in radials and f.angular in angulars
+                    ]
+                )
             weight = np.prod([self.numbers[i] for i in choice]) if key.weighted else 1
-            table[choice] = table[choice[::-1]] = (*known[pattern], first, key.scale * weight)
+            index = known[pattern]
+            table[choice] = table[choice[::-1]] = (index, index + 1, first, key.scale * weight)
         self.blocks.append(table.ravel())
 
-    def _add_strips(self, cells: list[tuple[Function, int]], radials: Any, angulars: Any) -> None:
-        if self.n_neighbors == 2:
-            self.strips += _triple_strips(
-                (radials.index(function.radial), angulars.index(function.angular), column)
-                for function, column in cells
-                if function.radial in radials and function.angular in angulars
-            )
-            return
-        for piece in _pieces(cells, self.width):
-            self.strips.append(_Strip([column for _, column in piece]))
-            self.radials += _padded([function.radial for function, _ in piece], self.width)
-
-    def _strip_row(self, strip: _Strip) -> tuple[Any, ...]:
-        columns = _padded(strip.columns or (0,), self.width)
-        dense = columns == list(range(columns[0], columns[0] + self.width))
-        return len(strip.columns), dense, strip.radial, _padded(strip.angular, QUAD), columns
-
     def finish(self) -> Stage:
+        shapes = TILE_SHAPES if self.n_neighbors == 2 else [(width_of(self.dtype), 1)]
+        shape = min(shapes, key=lambda shape: _cost(self.patterns, shape))
+        size = shape[0] * shape[1]
+        covers = [list(_cover(cells, shape)) for cells in self.patterns]
+        tiles = [tile for cover in covers for tile in cover]
+        blocks = np.concatenate(self.blocks, dtype=self.blocks[0].dtype)
+        for bound in ("first_tile", "last_tile"):
+            blocks[bound] = offsets_from(list(map(len, covers)))[blocks[bound]]
+        radials = self.radials
+        if self.n_neighbors == 1:
+            radials = [radials[p] for tile in tiles for p in _padded(tile.radial, size)]
+        rows = [
+            (len(t.lanes), _is_dense(t, size), *map(_padded, t, (*shape, size, size))) for t in tiles
+        ]
         return Stage(
             np.array(self.groups, GROUP),
-            np.concatenate(self.blocks, dtype=self.blocks[0].dtype),
-            np.array(list(map(self._strip_row, self.strips)), _strip_record(self.width)),
+            blocks,
+            np.array(rows, _tile_record(*shape)),
             len(self.numbers),
-            *(_stack(f or [0], self.dtype) for f in (self.envelopes, self.radials, self.angulars)),
+            *(_stack(formulas, self.dtype) for formulas in (self.envelopes, radials, self.angulars)),
         )
 
 

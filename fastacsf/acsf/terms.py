@@ -16,15 +16,12 @@ from .term import Function, Numbers, Term
 _LARGEST_MULTIPLIED_ZETA = 16  # beyond it, repeated squaring loses too many float32 digits
 
 
-def _cosine_power(angle: float, zeta: float, multiply: bool) -> Any:
+def _cosine_power(angle: float, zeta: float, zetas: Sequence[float]) -> Any:
+    """The cheapest formula that suits all `zetas`, so that they can share one pass."""
     direction = round(math.cos(angle), 15), round(math.sin(angle), 15)
-    if multiply:
+    if all(each.is_integer() and each <= _LARGEST_MULTIPLIED_ZETA for each in zetas):
         return f.WholeCosinePower(*direction, zeta, 0.0 if zeta <= 2 else 2 ** (-64 / zeta))
-    return f.CosinePower(*direction, zeta)
-
-
-def _can_multiply(zetas: Sequence[float]) -> bool:
-    return all(zeta.is_integer() and zeta <= _LARGEST_MULTIPLIED_ZETA for zeta in zetas)
+    return (f.SteepCosinePower if min(zetas) >= 8 else f.CosinePower)(*direction, zeta)
 
 
 def _gaussian_steepness(eta: Sequence[float], shifts: Sequence[float], cutoff: float) -> float:
@@ -48,7 +45,7 @@ class Radial(Term):
 
     def functions(self) -> list[Function]:
         return [
-            Function(f"eta={eta:g} Rs={shift:g}", self.fc, f.Gaussian(eta, shift))
+            Function(f"eta={eta:g} Rs={shift:g}", self.fc, f.Gaussian.of(eta, shift))
             for eta, shift in self._zip("eta", "shifts")
         ]
 
@@ -128,8 +125,8 @@ class SmithAngular(Term):
             Function(
                 f"Rs={shift:g} theta={angle:g}",
                 f.OfArms(self.fc),
-                f.OfMeanArm(f.Gaussian(self.eta, shift)),
-                _cosine_power(angle, self.zeta, _can_multiply([self.zeta])),
+                f.OfMeanArm(f.Gaussian.of(self.eta, shift)),
+                _cosine_power(angle, self.zeta, [self.zeta]),
                 self.cos_scale,
             )
             for shift in self.shifts
@@ -167,14 +164,13 @@ class BehlerAngular(Term):
 
     def functions(self) -> list[Function]:
         # 1 + λ cos θ = 1 + cos(θ′ − θs), with cos θ′ = |λ| cos θ and θs = 0 or π
-        multiply = _can_multiply(self.zeta)
         return [
             Function(
                 f"{'G5' if self.wide else 'G4'} eta={eta:g} zeta={zeta:g} lambda={lambda_:g}"
                 + (f" Rs={shift:g}" if shift else ""),
                 f.OfArms(self.fc) if self.wide else f.OfSides(self.fc),
-                f.Gaussians(eta, shift, float(not self.wide)),
-                _cosine_power(math.pi * (lambda_ < 0), zeta, multiply or abs(lambda_) > 1),
+                f.Gaussians(f.Gaussian.of(eta, shift), float(not self.wide)),
+                _cosine_power(math.pi * (lambda_ < 0), zeta, [1.0] if abs(lambda_) > 1 else self.zeta),
                 abs(lambda_),
             )
             for eta, zeta, lambda_, shift in self._zip("eta", "zeta", "lambdas", "shifts")
@@ -212,7 +208,7 @@ class FourierAngular(Term):
             Function(
                 f"Rs={shift:g} {name}({order}theta)",
                 f.AxilrodTeller(self.fc, self.decay),
-                f.OfMeanArm(f.Gaussian(self.eta, shift)),
+                f.OfMeanArm(f.Gaussian.of(self.eta, shift)),
                 f.Harmonic(order, phase, 2 * math.exp(-0.5 * (self.zeta * order) ** 2)),
             )
             for shift in self.shifts

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..runtime.jit import Record, jit
 from ..runtime.memory import add_to, broadcast, lane, load, store, width
-from ..runtime.simd import Vec, lane_numbers
+from ..runtime.simd import Vec
 from .tables import ANY_CENTER, Stage
 from .workspace import CHUNK_BYTES
 
@@ -48,7 +48,7 @@ def add_span(stage: Stage, triples: Record, j: Any, k: Any, index: int) -> None:
     triples.span[at, 0], triples.span[at, 1] = j
     triples.span[at, 2], triples.span[at, 3] = k
     triples.span[at, 4] = index
-    triples.spans += (j[0] < j[1]) & (k[0] < k[1]) & (block.first_strip < block.last_strip)
+    triples.spans += (j[0] < j[1]) & (k[0] < k[1]) & (block.first_tile < block.last_tile)
 
 
 @jit
@@ -111,8 +111,9 @@ def next_chunk(arms: Record, triples: Record, indexed: bool) -> bool:
     triples.count, triples.pieces, triples.piece_start[pieces] = count, pieces, count
     triples.next_span, triples.next_arm = span, j
     # The unused lanes of the last vector get a harmless triangle.
-    for row in (triples.a, triples.b, triples.half_sin2, triples.half_cos2):
-        store(row, count, broadcast(row, 0.5))
+    half = broadcast(arms.r, 0.5)
+    store(triples.a, count, half), store(triples.half_sin2, count, half)
+    store(triples.b, count, half), store(triples.half_cos2, count, half)
     return count > 0
 
 
@@ -123,43 +124,11 @@ def load_triple(triples: Record, at: int, group: Record) -> Triple:
 
 
 @jit
-def piece_vectors(triples: Record, piece: int) -> tuple[int, int]:
-    """Where the aligned vectors that cover a piece start and stop."""
-    start = np.int64(triples.piece_start[piece])
-    return start & -width(triples.a), np.int64(triples.piece_start[piece + 1])
-
-
-@jit
-def in_piece(triples: Record, piece: int, at: int) -> Vec:
-    """Which lanes of the vector at `at` belong to the piece."""
-    start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
-    here = broadcast(triples.a, at)
-    lanes = here + lane_numbers(here)
-    return (lanes >= start) & (lanes < stop)
-
-
-@jit
-def load_quad(factors: np.ndarray, rows: np.ndarray, at: int) -> tuple[Vec, Vec, Vec, Vec]:
-    return (
-        load(factors, (rows[0], at)),
-        load(factors, (rows[1], at)),
-        load(factors, (rows[2], at)),
-        load(factors, (rows[3], at)),
-    )
-
-
-@jit
-def zero_quad(like: np.ndarray) -> tuple[Vec, Vec, Vec, Vec]:
-    zero = broadcast(like, 0)
-    return zero, zero, zero, zero
-
-
-@jit
-def add_to_strip(row: np.ndarray, block: Record, strip: Record, sums: Vec) -> None:
-    """Add the lanes of `sums` to the strip's columns of a row."""
+def add_to_tile(row: np.ndarray, block: Record, tile: Record, sums: Vec) -> None:
+    """Add the lanes of `sums` to the tile's columns of a row."""
     sums = sums * block.scale
-    if strip.dense:
-        add_to(row, block.column + strip.columns[0], sums)
+    if tile.dense:
+        add_to(row, block.column + tile.columns[0], sums)
     else:
-        for i in range(strip.count):
-            row[block.column + strip.columns[i]] += lane(sums, i)
+        for i in range(tile.count):
+            row[block.column + tile.columns[i]] += lane(sums, tile.lanes[i])

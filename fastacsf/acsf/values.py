@@ -4,25 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from ..neighbors.walk import Search, begin_walk, next_center, select_within
+from ..neighbors.walk import Search, begin_walk, next_center, next_row, select_within
 from ..runtime.jit import Record, jit, unrolled
-from ..runtime.maths import where
-from ..runtime.memory import broadcast, load, pick, store, width
+from ..runtime.memory import broadcast, load, pick, prefetch, store, width
 from ..runtime.parallel import parallel
-from ..runtime.simd import Vec, lane_sums, multiply_add, traced
+from ..runtime.simd import Vec, traced
+from ..runtime.tiles import row_products
 from .formulas import Triangle
 from .tables import Plan, Stage
 from .triples import (
     Triple,
-    add_to_strip,
+    add_to_tile,
     applies,
-    in_piece,
-    load_quad,
     load_triple,
     next_chunk,
-    piece_vectors,
     queue_unordered,
-    zero_quad,
 )
 
 
@@ -48,12 +44,12 @@ def _add_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
             store(work.envelope, at, _at_distance(envelope, load(neighbors.r, at)))
         for run in range(neighbors.runs):
             block = stage.blocks[group * stage.n_species + neighbors.run_species[run]]
-            for strip in range(block.first_strip, block.last_strip):
-                radial, sums = load(stage.radial, strip * lanes), broadcast(neighbors.r, 0)
+            for tile in range(block.first_tile, block.last_tile):
+                radial, sums = load(stage.radial, tile * lanes), broadcast(neighbors.r, 0)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
                     r = broadcast(neighbors.r, neighbors.r[n])
                     sums += _at_distance(radial, r) * work.envelope[n]
-                add_to_strip(row, block, stage.strips[strip], sums)
+                add_to_tile(row, block, stage.tiles[tile], sums)
 
 
 @jit
@@ -72,21 +68,12 @@ def _evaluate_factors(stage: Stage, index: int, triples: Record) -> None:
 
 @jit
 def _add_piece(stage: Stage, triples: Record, piece: int, row: np.ndarray) -> None:
-    """Σ radial × angular over a piece, two strips at a time so that the sums stay in registers."""
     block = stage.blocks[triples.piece_block[piece]]
-    start, stop = piece_vectors(triples, piece)
-    for strip in range(block.first_strip, block.last_strip, 2):
-        upper, lower = stage.strips[strip], stage.strips[strip + 1]
-        upper_sums = lower_sums = zero_quad(triples.a)
-        for at in range(start, stop, width(triples.a)):
-            inside = in_piece(triples, piece, at)
-            angular = load_quad(triples.angular, upper.angular, at)
-            radial = where(inside, load(triples.radial, (upper.radial, at)), 0)
-            upper_sums = multiply_add(radial, angular, upper_sums)
-            radial = where(inside, load(triples.radial, (lower.radial, at)), 0)
-            lower_sums = multiply_add(radial, angular, lower_sums)
-        add_to_strip(row, block, upper, lane_sums(upper_sums))
-        add_to_strip(row, block, lower, lane_sums(lower_sums))
+    start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
+    for index in range(block.first_tile, block.last_tile):
+        tile = stage.tiles[index]
+        sums = row_products(triples.radial, tile.radial, triples.angular, tile.angular, start, stop)
+        add_to_tile(row, block, tile, sums)
 
 
 @jit
@@ -114,5 +101,9 @@ def compute_values(job: tuple[Search, np.ndarray, Plan, np.ndarray], thread: int
     while next_center(search, work.walker):
         row = out[work.walker.row]
         row[:] = 0
+        # Memory then delivers the next row while this one is being computed.
+        upcoming = next_row(search, work.walker)
+        for column in range(0, min(len(row), 2048), 64 // out.itemsize):
+            prefetch(out, (upcoming, column))
         _add_all_pairs(plan.pair_stages, (work, row))
         _add_all_triples(plan.triple_stages, (work, row))

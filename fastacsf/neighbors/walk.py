@@ -163,6 +163,13 @@ def _atom_on_top(candidates: Record, center: Point, atom: int) -> int:
 
 
 @jit
+def next_row(search: Search, walker: Record) -> int:
+    """The row that the next call of `next_center` moves to, unless it starts a new claim."""
+    visit = min(walker.visit, walker.last_visit - 1)
+    return search.visits[visit] if len(search.visits) else visit
+
+
+@jit
 def next_center(search: Search, walker: Record) -> bool:
     """Move to the next centre and find its neighbours. False at the end, or after a fault."""
     if walker.visit == walker.last_visit:
@@ -170,7 +177,7 @@ def next_center(search: Search, walker: Record) -> bool:
         walker.last_visit = min(walker.visit + search.claim, search.n_rows)
         if walker.visit >= search.n_rows:
             return False
-    walker.row = search.visits[walker.visit] if len(search.visits) else walker.visit
+    walker.row = next_row(search, walker)
     walker.atom = search.centers[walker.row] if len(search.centers) else walker.row
     walker.species = search.species[walker.atom]
     walker.visit += 1

@@ -5,8 +5,8 @@ versions here are polynomials, fitted when a kernel is compiled to the precision
 """
 
 import math
-from collections.abc import Callable
-from functools import cache, singledispatch
+from collections.abc import Callable, Sequence
+from functools import cache, reduce, singledispatch
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from .dual import Dual
 from .lanes import Lanes
 from .simd import traced
 
+LOG2_E = math.log2(math.e)
 TINY = 1e-30
 """Keeps a root, logarithm or division finite where its argument is exactly zero."""
 
@@ -29,11 +30,17 @@ def _approximate(
     function: Callable[[Any], Any], x: Lanes, low: float, high: float, degrees: tuple[int, int]
 ) -> Lanes:
     """`function` on [low, high], by a polynomial of the float32 or the float64 degree."""
-    *rest, leading = _fit(function, low, high, degrees[x.dtype == np.float64])
-    result = x.like(leading)
-    for coefficient in reversed(rest):
-        result = result * x + coefficient
-    return result
+    return polynomial(x, _fit(function, low, high, degrees[x.dtype == np.float64]))
+
+
+def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+    """Lowest power first. The even and odd halves are two Horner chains, which overlap in time."""
+    square = x * x
+    even, odd = (
+        reduce(lambda total, term: total * square + term, reversed(coefficients[parity::2]))
+        for parity in (0, 1)
+    )
+    return even + x * odd
 
 
 @traced
@@ -81,29 +88,32 @@ def _(x: Dual) -> Dual:
     return x.chain(root, 0.5 / root)
 
 
-@traced
 @singledispatch
-def exp(x: Any) -> Any:
-    """eˣ. Vectors give zero below √(smallest float), so that products are never denormal."""
-    return np.exp(x)
+def exp2(x: Any) -> Any:
+    """2ˣ. Vectors give zero below √(smallest float), so that products are never slow denormals."""
+    return np.exp2(x)
 
 
-@exp.register
+@exp2.register
 def _(x: Lanes) -> Lanes:
     layout = np.finfo(x.dtype)
-    power = x * math.log2(math.e)
     # Adding 1.5 × 2^mantissa rounds to a whole number and leaves it in the lowest bits.
     rounder = 1.5 * 2.0**layout.nmant
-    rounded = power + rounder
-    fraction = _approximate(np.exp2, power - (rounded - rounder), -0.5, 0.5, (5, 10))
+    rounded = x + rounder
+    fraction = _approximate(np.exp2, x - (rounded - rounder), -0.5, 0.5, (5, 9))
     result = fraction.on_bits("add", rounded.on_bits("shl", layout.nmant))
-    return where(power > layout.minexp // 2, result, 0)
+    return where(x > layout.minexp // 2, result, 0)
 
 
-@exp.register
+@exp2.register
 def _(x: Dual) -> Dual:
-    value = exp(x.value)
-    return x.chain(value, value)
+    value = exp2(x.value)
+    return x.chain(value, value * math.log(2))
+
+
+@traced
+def exp(x: Any) -> Any:
+    return exp2(x * LOG2_E)
 
 
 @traced

@@ -17,11 +17,11 @@ from .lanes import INT32, Lanes, splat
 from .simd import VECTOR_BYTES, Vector
 
 
-def _native(element: types.Type) -> Vector:
+def native(element: types.Type) -> Vector:
     return Vector(element, 8 * VECTOR_BYTES // element.bitwidth)
 
 
-def _address(context: Any, builder: Any, kinds: Any, values: Any, width: int = 0) -> ir.Value:
+def address(context: Any, builder: Any, kinds: Any, values: Any, width: int = 0) -> ir.Value:
     """A pointer to `array[index]`, or to the `width` elements from there."""
     array = context.make_array(kinds[0])(context, builder, values[0])
     several = isinstance(kinds[1], types.BaseTuple)
@@ -50,7 +50,7 @@ def _read_table(table: Any, index: Any, result_of: Callable[[Any], Any]) -> Any:
         def read(kind: Any, value: Any) -> ir.Value:
             if isinstance(kind, types.Array):
                 width = getattr(result_type(kind), "width", 0)
-                pointer = _address(context, builder, (kind, index), (value, values[1]), width)
+                pointer = address(context, builder, (kind, index), (value, values[1]), width)
                 return builder.load(pointer, align=1)
             members = [read(t, builder.extract_value(value, i)) for i, t in enumerate(kind)]
             return context.make_tuple(builder, result_type(kind), members)
@@ -63,7 +63,7 @@ def _read_table(table: Any, index: Any, result_of: Callable[[Any], Any]) -> Any:
 @intrinsic
 def load(_: Any, table: Any, index: Any) -> Any:
     """The vector that starts at `table[index]`."""
-    return _read_table(table, index, _native)
+    return _read_table(table, index, native)
 
 
 @intrinsic
@@ -75,7 +75,7 @@ def pick(_: Any, table: Any, index: Any) -> Any:
 @intrinsic
 def broadcast(_: Any, like: Any, number: Any) -> Any:
     """`number` in every lane of a vector of the array `like`'s dtype."""
-    vector = _native(like.dtype)
+    vector = native(like.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         scalar = context.cast(builder, values[1], number, vector.element)
@@ -87,7 +87,7 @@ def broadcast(_: Any, like: Any, number: Any) -> Any:
 @intrinsic
 def width(_: Any, like: Any) -> Any:
     """The number of lanes that `load` takes from the array `like`."""
-    return types.intp(like), lambda *_: cgutils.intp_t(_native(like.dtype).width)
+    return types.intp(like), lambda *_: cgutils.intp_t(native(like.dtype).width)
 
 
 def _convert(builder: Any, value: ir.Value, source: Any, target: Any, kind: ir.Type) -> ir.Value:
@@ -98,7 +98,7 @@ def _convert(builder: Any, value: ir.Value, source: Any, target: Any, kind: ir.T
 
 def _write(array: Any, index: Any, vector: Any, add: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = _address(context, builder, signature.args, values, vector.width)
+        pointer = address(context, builder, signature.args, values, vector.width)
         kind = ir.VectorType(context.get_data_type(array.dtype), vector.width)
         value = _convert(builder, values[2], vector.element, array.dtype, kind)
         if add:
@@ -123,15 +123,15 @@ def add_to(_: Any, array: Any, index: Any, vector: Any) -> Any:
 @intrinsic
 def gather(_: Any, array: Any, indices: Any, start: Any) -> Any:
     """The vector of `array[indices[start + lane]]`."""
-    vector = _native(array.dtype)
+    vector = native(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         result = context.get_constant_undef(vector)
         first = context.cast(builder, values[2], start, types.intp)
         for i in range(vector.width):
             at = (values[1], builder.add(first, first.type(i)))
-            index = builder.load(_address(context, builder, (indices, types.intp), at))
-            pointer = _address(context, builder, (array, indices.dtype), (values[0], index))
+            index = builder.load(address(context, builder, (indices, types.intp), at))
+            pointer = address(context, builder, (array, indices.dtype), (values[0], index))
             result = builder.insert_element(result, builder.load(pointer), INT32(i))
         return result
 
@@ -166,7 +166,7 @@ def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any
             lanes = builder.load(builder.gep(rows, [bits]), align=1)
             offset = splat(builder, builder.add(first, element(at)), 8).value
             found = builder.add(builder.zext(lanes, offset.type), offset)
-            pointer = _address(context, builder, (indices, types.intp), (values[0], total), 8)
+            pointer = address(context, builder, (indices, types.intp), (values[0], total), 8)
             builder.store(found, pointer, align=1)
             total = builder.add(total, builder.ctpop(bits))
         return total
@@ -175,12 +175,26 @@ def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring in the cache line of an element that is about to be written."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        line = builder.bitcast(address(context, builder, signature.args, values), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [line.type, INT32, INT32, INT32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_writing, keep_close, is_data = INT32(1), INT32(3), INT32(1)
+        builder.call(function, [line, for_writing, keep_close, is_data])
+
+    return types.none(array, index), emit
+
+
+@intrinsic
 def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
     """Add to `counters[index]` atomically, and return its earlier value."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         step = context.cast(builder, values[2], amount, counters.dtype)
-        pointer = _address(context, builder, signature.args, values)
+        pointer = address(context, builder, signature.args, values)
         return builder.atomic_rmw("add", pointer, step, "monotonic")
 
     return counters.dtype(counters, index, amount), emit

@@ -135,39 +135,14 @@ def lane_numbers(like: Vec) -> Vec:
     return like.wrap(ir.Constant(like.value.type, [float(i) for i in range(like.width)]))
 
 
-def _halve(vector: Lanes, width: int, combine: Callable[[Any, Any], Any]) -> Lanes:
-    while vector.width > width:
-        half = vector.width // 2
-        low, high = (vector.shuffle(vector, range(at, at + half)) for at in (0, half))
-        vector = combine(low, high)
-    return vector
-
-
 def fold(vector: Lanes, combine: Callable[[Any, Any], Any]) -> Lanes:
     """Reduce the lanes pairwise to a vector of one lane."""
-    return _halve(vector, 1, combine)
+    while vector.width > 1:
+        half = vector.width // 2
+        vector = combine(*(vector.shuffle(vector, range(at, at + half)) for at in (0, half)))
+    return vector
 
 
 @traced
 def lane_sum(vector: Vec) -> Vec:
     return fold(vector, operator.add)
-
-
-@traced
-def lane_sums(vectors: tuple[Vec, Vec, Vec, Vec]) -> Vec:
-    """The sums of four vectors as one four-lane vector, sharing the shuffles between them."""
-
-    def merge(first: Lanes, second: Lanes, pattern: tuple[tuple[int, int], ...], step: int) -> Any:
-        width = first.width
-        lanes = [at + source * width + i for at in range(0, width, 4) for source, i in pattern]
-        return first.shuffle(second, lanes) + first.shuffle(second, [i + step for i in lanes])
-
-    alternate, adjoin = ((0, 0), (1, 0), (0, 2), (1, 2)), ((0, 0), (0, 1), (1, 0), (1, 1))
-    ab, cd = merge(*vectors[:2], alternate, 1), merge(*vectors[2:], alternate, 1)
-    return _halve(merge(ab, cd, adjoin, 2), 4, operator.add)
-
-
-@traced
-def multiply_add(factor: Vec, vectors: tuple[Vec, ...], sums: tuple[Vec, ...]) -> tuple[Vec, ...]:
-    """sums + factor × vectors, for tuples of vectors."""
-    return tuple(total + factor * vector for total, vector in zip(sums, vectors, strict=True))
