@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.jit import Record, jit
-from ..runtime.memory import add_to, broadcast, lane, load, store, width
+from ..runtime.memory import add_to, broadcast, lane, load, load_two, store, width
 from ..runtime.simd import Vec
 from .tables import ANY_CENTER, Stage
 from .workspace import CHUNK_BYTES
@@ -112,15 +112,16 @@ def next_chunk(arms: Record, triples: Record, indexed: bool) -> bool:
     triples.next_span, triples.next_arm = span, j
     # The unused lanes of the last vector get a harmless triangle.
     half = broadcast(arms.r, 0.5)
-    store(triples.a, count, half), store(triples.half_sin2, count, half)
-    store(triples.b, count, half), store(triples.half_cos2, count, half)
+    for at in (count, count + width(arms.r)):
+        store(triples.a, at, half), store(triples.half_sin2, at, half)
+        store(triples.b, at, half), store(triples.half_cos2, at, half)
     return count > 0
 
 
 @jit
 def load_triple(triples: Record, at: int, group: Record) -> Triple:
-    halves = load(triples.half_sin2, at), load(triples.half_cos2, at)
-    return Triple(load(triples.a, at), load(triples.b, at), *halves, group.cos_scale)
+    halves = load_two(triples.half_sin2, at), load_two(triples.half_cos2, at)
+    return Triple(load_two(triples.a, at), load_two(triples.b, at), *halves, group.cos_scale)
 
 
 @jit

@@ -55,7 +55,7 @@ def _add_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
 @jit
 def _evaluate_factors(stage: Stage, index: int, triples: Record) -> None:
     group, envelope = stage.groups[index], pick(stage.envelope, index)
-    for at in range(0, triples.count, width(triples.a)):
+    for at in range(0, triples.count, 2 * width(triples.a)):
         triple = load_triple(triples, at, group)
         weight = _at_triple(envelope, triple)
         for p in range(group.n_radial):

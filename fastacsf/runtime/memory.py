@@ -67,6 +67,12 @@ def load(_: Any, table: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_two(_: Any, table: Any, index: Any) -> Any:
+    """Like `load`, but two registers wide: their instructions overlap in a long formula."""
+    return _read_table(table, index, lambda element: Vector(element, 2 * native(element).width))
+
+
+@intrinsic
 def pick(_: Any, table: Any, index: Any) -> Any:
     """The one entry `table[index]`."""
     return _read_table(table, index, lambda element: element)
