@@ -1,5 +1,68 @@
+"""Fast atom-centred symmetry functions, streamed to HDF5, and kernels between structures."""
+
 from .acsf.descriptor import ACSF
-from .acsf.terms import *
+from .acsf.term import Term
+from .acsf.terms import (
+    BehlerAngular,
+    CompactAngular,
+    CompactRadial,
+    CosineRadial,
+    FourierAngular,
+    LogNormalRadial,
+    Radial,
+    SmithAngular,
+)
+from .errors import ConvergenceError, InputError, MissingExtraError, StructureError
 from .features import Features
+from .gradients import Gradient, Jacobian
+from .pipeline.featurize import featurize
+from .pipeline.kernel import write_kernel
+from .readers.front import iread, read
+from .similarity.kernels import AverageKernel, BestMatchKernel, REMatchKernel, SumKernel
+from .similarity.search import farthest_points, near_duplicates, nearest
+from .statistics import Statistics
+from .store.dataset import Dataset
+from .store.dataset import open_dataset as open
+from .store.matrix import load_kernel
+from .store.upkeep import merge, verify
 from .structures import Structures
-from .errors import *
+from .version import __version__
+
+__all__ = [
+    "ACSF",
+    "AverageKernel",
+    "BehlerAngular",
+    "BestMatchKernel",
+    "CompactAngular",
+    "CompactRadial",
+    "ConvergenceError",
+    "CosineRadial",
+    "Dataset",
+    "Features",
+    "FourierAngular",
+    "Gradient",
+    "InputError",
+    "Jacobian",
+    "LogNormalRadial",
+    "MissingExtraError",
+    "REMatchKernel",
+    "Radial",
+    "SmithAngular",
+    "Statistics",
+    "StructureError",
+    "Structures",
+    "SumKernel",
+    "Term",
+    "__version__",
+    "farthest_points",
+    "featurize",
+    "iread",
+    "load_kernel",
+    "merge",
+    "near_duplicates",
+    "nearest",
+    "open",
+    "read",
+    "verify",
+    "write_kernel",
+]

@@ -4,6 +4,7 @@ import importlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -60,3 +61,22 @@ def naming(place: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{place}: {error}") from None
+
+
+_RULES = {
+    "finite": np.isfinite,
+    "positive": lambda values: (values > 0) & np.isfinite(values),
+    "zero or positive": lambda values: (values >= 0) & np.isfinite(values),
+}
+
+
+def checked(name: str, given: Any, rule: str = "finite", ndim: int = 1) -> np.ndarray:
+    """`given` as an array of at most `ndim` dimensions whose entries all obey the rule."""
+    try:
+        values = np.array(given, float)
+    except (TypeError, ValueError):
+        values = np.array(np.nan)
+    if values.ndim > ndim or not values.size or not _RULES[rule](values).all():
+        wanted = f"one or more numbers, each {rule}" if ndim else f"one number that is {rule}"
+        raise InputError(f"{name} must be {wanted}, not {given!r}")
+    return values

@@ -33,7 +33,10 @@ def checked_index(index: Any, length: int) -> int:
 
 
 def selection(index: Any, length: int) -> slice | np.ndarray:
-    """A slice, mask or list of structures as a plain slice if possible, else as an index array."""
+    """An index, slice, mask or list as a plain slice if possible, else as an index array."""
+    if isinstance(index, int | np.integer):
+        first = checked_index(index, length)
+        return slice(first, first + 1)
     if isinstance(index, slice):
         chosen = range(length)[index]
         plain = slice(chosen.start, max(chosen.start, chosen.stop))
@@ -47,6 +50,14 @@ def selection(index: Any, length: int) -> slice | np.ndarray:
         return slice(0, 0)
     checked_index(wanted.min(), length), checked_index(wanted.max(), length)
     return wanted.astype(np.int64) % length
+
+
+def runs(chosen: slice | np.ndarray) -> list[tuple[int, int]]:
+    """A `selection` as the start and stop of each run of consecutive indices."""
+    if isinstance(chosen, slice) or not len(chosen):
+        return [(getattr(chosen, "start", 0), getattr(chosen, "stop", 0))]
+    pieces = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
+    return [(piece[0], piece[-1] + 1) for piece in pieces]
 
 
 def rows_of(offsets: np.ndarray, chosen: slice | np.ndarray) -> tuple[Any, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -38,12 +38,15 @@ def _per_structure(name: str, value: Any, dtype: Any, shape: tuple[int, ...]) ->
     return _array(name, value, dtype, shape)
 
 
-def _labels(labels: Mapping[str, ArrayLike] | None, length: int) -> dict[str, np.ndarray]:
-    arrays = {name: np.asarray(value) for name, value in (labels or {}).items()}
-    return {
-        name: _array(name, a, float if a.dtype.kind in "biuf" else TEXT, (length, *a.shape[1:]))
-        for name, a in arrays.items()
-    }
+def as_label(name: str, values: ArrayLike, rows: int) -> np.ndarray:
+    """A label's values as float64, or else as text."""
+    try:
+        given = np.asarray(values)
+    except ValueError:
+        raise InputError(f"the label {name} is not an array of one shape") from None
+    return _array(
+        name, given, float if given.dtype.kind in "biuf" else TEXT, (rows, *given.shape[1:])
+    )
 
 
 class Structures:
@@ -62,7 +65,7 @@ class Structures:
     pbc: np.ndarray
     properties: dict[str, np.ndarray]
     atom_properties: dict[str, np.ndarray]
-    _ids: np.ndarray | None
+    given_ids: np.ndarray | None
 
     def __init__(
         self,
@@ -91,13 +94,13 @@ class Structures:
             boxes,
             boxes.any(axis=2) if pbc is None else _per_structure("pbc", pbc, bool, (count, 3)),
             None if ids is None else _array("ids", ids, TEXT, (count,)),
-            _labels(properties, count),
-            _labels(atom_properties, atoms),
+            {name: as_label(name, each, count) for name, each in (properties or {}).items()},
+            {name: as_label(name, each, atoms) for name, each in (atom_properties or {}).items()},
         )
         self.check()
 
     def _adopt(self, *fields: Any) -> None:
-        *arrays, self._ids, self.properties, self.atom_properties = fields
+        *arrays, self.given_ids, self.properties, self.atom_properties = fields
         self.numbers, self.positions, self.offsets, self.cells, self.pbc = arrays
         for array in arrays:
             array.setflags(write=False)
@@ -111,16 +114,21 @@ class Structures:
 
     def __reduce__(self) -> tuple[Any, ...]:
         arrays = self.numbers, self.positions, self.offsets, self.cells, self.pbc
-        return Structures.unchecked, (*arrays, self._ids, self.properties, self.atom_properties)
+        return Structures.unchecked, (
+            *arrays,
+            self.given_ids,
+            self.properties,
+            self.atom_properties,
+        )
 
     @classmethod
-    def from_ase(cls, images: Any) -> Structures:
-        """The geometry of one `ase.Atoms`, or of any iterable of them."""
+    def from_ase(cls, images: Any, periodic: bool = True) -> Structures:
+        """The geometry of one `ase.Atoms` or of several. `periodic=False` ignores their `pbc`."""
         try:
             if hasattr(images, "positions"):
                 numbers, positions = images.numbers.astype(np.int64), images.positions.copy()
                 offsets = np.array([0, len(numbers)])
-                cells, pbc = images.cell.array[None].copy(), images.pbc[None].copy()
+                cells, pbc = images.cell.array[None].copy(), images.pbc[None]
             else:
                 images = list(images)
                 if not images:
@@ -136,7 +144,7 @@ class Structures:
                 "expected Structures, an ase.Atoms or a list of ase.Atoms; use read() for a file"
             ) from None
         positions = np.ascontiguousarray(positions, float)
-        structures = cls.unchecked(numbers, positions, offsets, cells, pbc, None, {}, {})
+        structures = cls.unchecked(numbers, positions, offsets, cells, pbc & periodic, None, {}, {})
         structures.check()
         return structures
 
@@ -147,8 +155,16 @@ class Structures:
         if len(parts) <= 1:
             return parts[0] if parts else cls([], [], [0])
 
+        layout = parts[0].label_layout()
+        for part in (part for part in parts if part.label_layout() != layout):
+            raise InputError(f"cannot join the labels {part.label_layout()} to {layout}")
+
         def join(field: str) -> np.ndarray:
             return np.concatenate([getattr(part, field) for part in parts])
+
+        def join_labels(kind: str) -> dict[str, np.ndarray]:
+            labels = [getattr(part, kind) for part in parts]
+            return {name: np.concatenate([each[name] for each in labels]) for name in labels[0]}
 
         return cls.unchecked(
             join("numbers"),
@@ -156,9 +172,9 @@ class Structures:
             ragged.offsets_from(join("sizes")),
             join("cells"),
             join("pbc"),
-            None if all(part._ids is None for part in parts) else join("ids"),
-            _join_labels(parts, "properties"),
-            _join_labels(parts, "atom_properties"),
+            None if all(part.given_ids is None for part in parts) else join("ids"),
+            join_labels("properties"),
+            join_labels("atom_properties"),
         )
 
     def to_ase(self) -> list[Any]:
@@ -177,7 +193,7 @@ class Structures:
     @property
     def ids(self) -> np.ndarray:
         """Each structure's source and its name or index there. By default, its index."""
-        return np.arange(len(self)).astype(TEXT) if self._ids is None else self._ids
+        return np.arange(len(self)).astype(TEXT) if self.given_ids is None else self.given_ids
 
     @property
     def sizes(self) -> np.ndarray:
@@ -192,9 +208,6 @@ class Structures:
 
     def __getitem__(self, index: Any) -> Structures:
         """The batch of the structures chosen by an integer, slice, mask or list."""
-        if isinstance(index, int | np.integer):
-            first = ragged.checked_index(index, len(self))
-            index = slice(first, first + 1)
         chosen = ragged.selection(index, len(self))
         atoms, offsets = ragged.rows_of(self.offsets, chosen)
         return Structures.unchecked(
@@ -203,7 +216,7 @@ class Structures:
             offsets,
             self.cells[chosen],
             self.pbc[chosen],
-            None if self._ids is None else self._ids[chosen],
+            None if self.given_ids is None else self.given_ids[chosen],
             {name: values[chosen] for name, values in self.properties.items()},
             {name: values[atoms] for name, values in self.atom_properties.items()},
         )
@@ -211,8 +224,18 @@ class Structures:
     def __repr__(self) -> str:
         return f"<Structures: {len(self)} structures, {len(self.numbers)} atoms>"
 
+    def label_layout(self) -> dict[str, str]:
+        """What each label holds, in words."""
+        return {
+            name: f"{'numbers' if values.dtype.kind == 'f' else 'text'} {values.shape[1:]} per {owner}"
+            for owner, labels in (("structure", self.properties), ("atom", self.atom_properties))
+            for name, values in labels.items()
+        }
+
     def error(self, index: int, reason: str) -> StructureError:
-        return StructureError(int(index), str(index if self._ids is None else self._ids[index]), reason)
+        return StructureError(
+            int(index), str(index if self.given_ids is None else self.given_ids[index]), reason
+        )
 
     def atom_error(self, atom: int, reason: str) -> StructureError:
         """An error that names an atom of the batch by its structure and its place there."""
@@ -251,30 +274,14 @@ class Structures:
                 )
 
 
-def _join_labels(parts: Sequence[Structures], kind: str) -> dict[str, np.ndarray]:
-    def layout(part: Structures) -> dict[str, str]:
-        return {name: describe_label(values) for name, values in getattr(part, kind).items()}
-
-    filled = [part for part in parts if len(part)] or [parts[0]]
-    expected = layout(filled[0])
-    for part in filled:
-        if layout(part) != expected:
-            raise InputError(
-                f"structure {part.ids[0]} has the {kind} {layout(part)}, "
-                f"but those before it have {expected}"
-            )
-    return {name: np.concatenate([getattr(p, kind)[name] for p in filled]) for name in expected}
-
-
-def describe_label(values: Any) -> str:
-    """For messages and comparisons: what one row of a label holds."""
-    return f"{'numbers' if values.dtype.kind == 'f' else 'text'} of shape {values.shape[1:]}"
-
-
 def as_structures(structures: Any) -> Structures:
     """`Structures` as they are, or converted from one `ase.Atoms` or a list of them."""
     if isinstance(structures, Structures):
         return structures
-    if isinstance(structures, list | tuple) and structures and isinstance(structures[0], Structures):
+    if (
+        isinstance(structures, list | tuple)
+        and structures
+        and isinstance(structures[0], Structures)
+    ):
         return Structures.concatenate(map(as_structures, structures))
     return Structures.from_ase(structures)

@@ -20,7 +20,9 @@ def _per_structure(structures: Structures, centers: Any) -> tuple[np.ndarray, np
     if len(centers) != len(structures):
         raise InputError(f"centers has {len(centers)} lists for {len(structures)} structures")
     sizes = structures.sizes
-    lists = [np.arange(n) if c is None else _indices(c) for c, n in zip(centers, sizes, strict=True)]
+    lists = [
+        np.arange(n) if c is None else _indices(c) for c, n in zip(centers, sizes, strict=True)
+    ]
     counts = list(map(len, lists))
     local, owners = np.concatenate(lists), np.repeat(np.arange(len(lists)), counts)
     for bad in np.flatnonzero((local < 0) | (local >= sizes[owners])):
@@ -42,7 +44,9 @@ def resolve_centers(structures: Structures, centers: Any) -> tuple[np.ndarray | 
     if len(centers) and (centers[0] is None or np.ndim(centers[0])):
         return _per_structure(structures, centers)
     n_atoms, flat = len(structures.numbers), np.asarray(centers)
-    atoms = np.flatnonzero(flat) if flat.dtype == bool and len(flat) == n_atoms else _indices(centers)
+    atoms = (
+        np.flatnonzero(flat) if flat.dtype == bool and len(flat) == n_atoms else _indices(centers)
+    )
     for bad in atoms[(atoms < 0) | (atoms >= n_atoms)]:
         raise InputError(f"centre {bad} is not one of the batch's {n_atoms} atoms")
     owners = ragged.owner_of(structures.offsets, atoms)

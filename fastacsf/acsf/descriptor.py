@@ -16,8 +16,9 @@ from numpy.typing import DTypeLike
 from ..elements import SYMBOLS, atomic_number
 from ..errors import InputError, check_choice, float_dtype, naming
 from ..features import Features
-from ..structures import as_structures
-from . import config, presets
+from ..gradients import Gradient, Jacobian
+from ..units import angstroms_per
+from . import config, derivatives, n2p2, presets
 from .engine import Engine
 from .layout import PAIR_ORDERS, Block, column_names, lay_out, row_length
 from .presets import ani_angles, ani_shifts
@@ -25,6 +26,8 @@ from .term import Numbers, Term
 from .terms import Radial, SmithAngular
 
 Species: TypeAlias = Iterable[str | int]
+
+PRESETS = ("smith", "ani1x", "ani2x", "qml", "fchl19", "behler")
 
 
 def _symbols(species: Species) -> tuple[str, ...]:
@@ -156,6 +159,38 @@ class ACSF:
         return cls(species, presets.behler(cutoff, g2, g3, g4, g5), dtype, pair_order="columns")
 
     @classmethod
+    def from_n2p2(
+        cls, path: str | PathLike[str], length_unit: str | None = None, dtype: DTypeLike = "float32"
+    ) -> ACSF:
+        """The unscaled functions of an n2p2 `input.nn`, whose lengths are in `length_unit`.
+
+        Each central element has its own list, in n2p2's order. Shorter rows end in zeros.
+        """
+        with naming(path):
+            if length_unit is None:
+                raise InputError(
+                    "n2p2 files do not state their length unit; give --length-unit bohr or "
+                    "--length-unit angstrom (in Python, length_unit=...)"
+                )
+            text = Path(path).read_text("utf-8-sig", errors="replace")
+            return cls(*n2p2.parse(text, angstroms_per(length_unit)), dtype)
+
+    @staticmethod
+    def needs_species(preset: str) -> bool:
+        check_choice("preset", preset, PRESETS)
+        return not preset.startswith("ani")
+
+    @classmethod
+    def preset(cls, name: str, species: Species | None = None, **keywords: Any) -> ACSF:
+        """A preset by its name. With `species`, an ANI preset keeps its grid but covers those."""
+        if cls.needs_species(name):
+            if name == "behler" and "cutoff" not in keywords:
+                keywords = presets.BEHLER_GRID | keywords
+            return getattr(cls, name)(species, **keywords)
+        acsf = getattr(cls, name)(**keywords)
+        return acsf if species is None else cls(species, acsf.terms, acsf.dtype)
+
+    @classmethod
     def from_json(cls, text: str | bytes) -> ACSF:
         return cls(**config.from_json(text))
 
@@ -198,7 +233,8 @@ class ACSF:
         return max(term.cutoff for term in self.terms)
 
     @cached_property
-    def _engine(self) -> Engine:
+    def engine(self) -> Engine:
+        """The tables that the kernels run on, for this package's own use."""
         return Engine(self.species, self.blocks, self.dtype)
 
     def compute(
@@ -213,5 +249,31 @@ class ACSF:
         `centers` picks the atoms that get a row: a list of indices for each structure, or a mask
         or indices over all atoms of the batch. `out` is an array to fill instead of a new one.
         """
-        engine = self._engine
-        return engine.compute(engine.walk(as_structures(structures), centers, threads), out)
+        return self.engine.compute(self.engine.walk(structures, centers, threads), out)
+
+    def jacobian(
+        self, structures: Any, centers: Any = None, strain: bool = False, threads: int | None = None
+    ) -> Jacobian:
+        """The derivatives of the rows by the positions, and on request by the strain."""
+        walk = self.engine.walk(structures, centers, threads)
+        return derivatives.jacobian(self.engine, walk, strain)
+
+    def vjp(
+        self, structures: Any, cotangent: Any, threads: int | None = None, centers: Any = None
+    ) -> Gradient:
+        """The gradient of `sum(cotangent * values)`, without forming the Jacobian."""
+        return derivatives.vjp(
+            self.engine, self.engine.walk(structures, centers, threads), cotangent
+        )
+
+    def jvp(
+        self,
+        structures: Any,
+        positions: Any = None,
+        strain: Any = None,
+        threads: int | None = None,
+        centers: Any = None,
+    ) -> np.ndarray:
+        """The change of the rows along a change of `positions` and of `strain`, to first order."""
+        walk = self.engine.walk(structures, centers, threads)
+        return derivatives.jvp(self.engine, walk, positions, strain)

@@ -9,7 +9,7 @@ from ..elements import SYMBOLS, atomic_number
 from ..errors import InputError
 from ..features import Features
 from ..neighbors.search import Walk
-from ..structures import Structures
+from ..structures import as_structures
 from .centers import resolve_centers
 from .layout import Block, row_length
 from .tables import build_plan
@@ -25,7 +25,9 @@ _UNKNOWN = 255
 class Engine:
     def __init__(self, species: Sequence[str], blocks: Sequence[Block], dtype: np.dtype) -> None:
         terms = {id(block.term): block.term for block in blocks}.values()
-        steep = any(t.steepness > _STEEPEST_IN_FLOAT32 or t.cutoff_function == "hard" for t in terms)
+        steep = any(
+            t.steepness > _STEEPEST_IN_FLOAT32 or t.cutoff_function == "hard" for t in terms
+        )
         self.species, self.dtype, self.n_features = species, dtype, row_length(blocks)
         self.working_dtype = np.dtype(np.float64) if steep else dtype
         self.cutoff = max(term.cutoff for term in terms)
@@ -34,7 +36,8 @@ class Engine:
         self._index_of = np.full(len(SYMBOLS), _UNKNOWN, np.uint8)
         self._index_of[[atomic_number(symbol) for symbol in species]] = range(len(species))
 
-    def walk(self, structures: Structures, centers: Any, threads: int | None) -> Walk:
+    def walk(self, given: Any, centers: Any, threads: int | None) -> Walk:
+        structures = as_structures(given)
         species = self._index_of.take(structures.numbers)
         if len(species) and species.max() == _UNKNOWN:
             atom = int(species.argmax())
@@ -57,7 +60,6 @@ class Engine:
     def compute(self, walk: Walk, out: np.ndarray | None) -> Features:
         values = self.output(walk, out)
         walk.run(compute_values, self.workspace, self.plan, np.asarray(values))
-        numbers = walk.structures.numbers
-        return Features.unchecked(
-            values, walk.offsets, numbers if walk.centers is None else numbers[walk.centers]
-        )
+        numbers, ids = walk.structures.numbers, walk.structures.given_ids
+        numbers = numbers if walk.centers is None else numbers[walk.centers]
+        return Features.unchecked(values, walk.offsets, numbers, ids)

@@ -152,7 +152,9 @@ class Gaussians(NamedTuple):
 
     def __call__(self, t: Triangle) -> Any:
         rate, shift = self.gaussian
-        return exp2(rate * ((t.a - shift) ** 2 + (t.b - shift) ** 2 + self.closed * (t.c - shift) ** 2))
+        return exp2(
+            rate * ((t.a - shift) ** 2 + (t.b - shift) ** 2 + self.closed * (t.c - shift) ** 2)
+        )
 
 
 class AxilrodTeller(NamedTuple):

@@ -22,7 +22,9 @@ class Block(NamedTuple):
     column: int
 
 
-def neighbor_choices(n_species: int, n_neighbors: int, order: str = "rows") -> list[tuple[int, ...]]:
+def neighbor_choices(
+    n_species: int, n_neighbors: int, order: str = "rows"
+) -> list[tuple[int, ...]]:
     choices = list(combinations_with_replacement(range(n_species), n_neighbors))
     return choices if order == "rows" else sorted(choices, key=lambda choice: choice[::-1])
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from .term import Numbers, Term, checked
+from ..errors import InputError, checked
+from .term import Numbers, Term
 from .terms import (
     BehlerAngular,
     CosineRadial,
@@ -19,6 +19,15 @@ from .terms import (
 ANI1X_SPECIES = ("H", "C", "N", "O")
 ANI2X_SPECIES = ("H", "C", "N", "O", "S", "F", "Cl")
 QML_SPECIES = ("H", "C", "N", "O", "S")
+
+BEHLER_GRID = {
+    "cutoff": 6.0,
+    "g2": [(eta, shift) for eta in (0.5, 4) for shift in range(6)],
+    "g4": [
+        (eta, zeta, sign) for eta in (0.005, 0.05) for zeta in (1, 2, 4, 16) for sign in (1, -1)
+    ],
+}
+"""What `behler` means as the name of a preset: a general-purpose grid for molecules."""
 
 
 def _count(name: str, count: Any) -> int:
@@ -68,7 +77,10 @@ def qml(
     radial_shifts = np.linspace(first, _length("rcut", rcut), _count("nRs2", nRs2))
     angular_shifts = np.linspace(first, _length("acut", acut), _count("nRs3", nRs3))
     angles = np.linspace(0, math.pi, _count("nTs", nTs))
-    return [Radial(rcut, eta2, radial_shifts), SmithAngular(acut, eta3, angular_shifts, angles, zeta)]
+    return [
+        Radial(rcut, eta2, radial_shifts),
+        SmithAngular(acut, eta3, angular_shifts, angles, zeta),
+    ]
 
 
 def fchl19(

@@ -199,14 +199,18 @@ class _StageBuilder:
         if self.n_neighbors == 1:
             radials = [radials[p] for tile in tiles for p in _padded(tile.radial, size)]
         rows = [
-            (len(t.lanes), _is_dense(t, size), *map(_padded, t, (*shape, size, size))) for t in tiles
+            (len(t.lanes), _is_dense(t, size), *map(_padded, t, (*shape, size, size)))
+            for t in tiles
         ]
         return Stage(
             np.array(self.groups, GROUP),
             blocks,
             np.array(rows, _tile_record(*shape)),
             len(self.numbers),
-            *(_stack(formulas, self.dtype) for formulas in (self.envelopes, radials, self.angulars)),
+            *(
+                _stack(formulas, self.dtype)
+                for formulas in (self.envelopes, radials, self.angulars)
+            ),
         )
 
 

@@ -1,6 +1,5 @@
 """What all terms share: the cutoff, the choice of atoms, and the checks on their parameters."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any, ClassVar, NamedTuple, TypeAlias
@@ -8,29 +7,11 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from ..elements import SYMBOLS, atomic_number
-from ..errors import InputError, check_choice
+from ..errors import InputError, check_choice, checked
 from .cutoffs import SHAPES, Cutoff
 
 Numbers: TypeAlias = Any
 """A number or a sequence of numbers. A term stores it as a tuple."""
-
-_RULES = {
-    "finite": np.isfinite,
-    "positive": lambda values: (values > 0) & np.isfinite(values),
-    "zero or positive": lambda values: (values >= 0) & np.isfinite(values),
-}
-
-
-def checked(name: str, given: Any, rule: str = "finite", ndim: int = 1) -> np.ndarray:
-    """`given` as an array of at most `ndim` dimensions whose entries all obey the rule."""
-    try:
-        values = np.array(given, float)
-    except (TypeError, ValueError):
-        values = np.array(math.nan)
-    if values.ndim > ndim or not values.size or not _RULES[rule](values).all():
-        wanted = f"one or more numbers, each {rule}" if ndim else f"one number that is {rule}"
-        raise InputError(f"{name} must be {wanted}, not {given!r}")
-    return values
 
 
 class Function(NamedTuple):

@@ -160,7 +160,9 @@ class BehlerAngular(Term):
         self._flag("wide")
         for zeta, lambda_ in self._zip("zeta", "lambdas"):
             if abs(lambda_) > 1 and not (zeta.is_integer() and zeta < 100):
-                raise InputError(f"lambda = {lambda_:g} is beyond ±1, so zeta must be whole and small")
+                raise InputError(
+                    f"lambda = {lambda_:g} is beyond ±1, so zeta must be whole and small"
+                )
 
     def functions(self) -> list[Function]:
         # 1 + λ cos θ = 1 + cos(θ′ − θs), with cos θ′ = |λ| cos θ and θs = 0 or π
@@ -170,7 +172,9 @@ class BehlerAngular(Term):
                 + (f" Rs={shift:g}" if shift else ""),
                 f.OfArms(self.fc) if self.wide else f.OfSides(self.fc),
                 f.Gaussians(f.Gaussian.of(eta, shift), float(not self.wide)),
-                _cosine_power(math.pi * (lambda_ < 0), zeta, [1.0] if abs(lambda_) > 1 else self.zeta),
+                _cosine_power(
+                    math.pi * (lambda_ < 0), zeta, [1.0] if abs(lambda_) > 1 else self.zeta
+                ),
                 abs(lambda_),
             )
             for eta, zeta, lambda_, shift in self._zip("eta", "zeta", "lambdas", "shifts")

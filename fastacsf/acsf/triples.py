@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.jit import Record, jit
-from ..runtime.memory import add_to, broadcast, lane, load, load_two, store, width
+from ..runtime.memory import add_to, broadcast, lane, load, store, width
 from ..runtime.simd import Vec
 from .tables import ANY_CENTER, Stage
 from .workspace import CHUNK_BYTES
@@ -27,22 +27,27 @@ class Triple(NamedTuple):
 
 @jit
 def applies(group: Record, walker: Record) -> bool:
-    return group.center == ANY_CENTER or group.center == walker.species  # noqa: SIM109
+    return group.center == ANY_CENTER or group.center == walker.species
 
 
 @jit
-def clear_spans(triples: Record) -> None:
+def pair_block(stage: Stage, group: int, neighbors: Record, run: int) -> Record:
+    return stage.blocks[group * stage.n_species + neighbors.run_species[run]]
+
+
+@jit
+def _clear_spans(triples: Record) -> None:
     triples.spans, triples.next_span, triples.next_arm = 0, 0, 0
 
 
 @jit
-def block_index(stage: Stage, group: int, arms: Record, first_run: int, second_run: int) -> int:
+def _block_index(stage: Stage, group: int, arms: Record, first_run: int, second_run: int) -> int:
     first, second = arms.run_species[first_run], arms.run_species[second_run]
     return (group * stage.n_species + first) * stage.n_species + second
 
 
 @jit
-def add_span(stage: Stage, triples: Record, j: Any, k: Any, index: int) -> None:
+def _add_span(stage: Stage, triples: Record, j: Any, k: Any, index: int) -> None:
     """Queue the ranges j × k for a block, unless there is no triple or no column."""
     at, block = triples.spans, stage.blocks[index]
     triples.span[at, 0], triples.span[at, 1] = j
@@ -54,16 +59,32 @@ def add_span(stage: Stage, triples: Record, j: Any, k: Any, index: int) -> None:
 @jit
 def queue_unordered(stage: Stage, group: int, arms: Record, triples: Record) -> None:
     """Queue each pair of arms once."""
-    clear_spans(triples)
+    _clear_spans(triples)
     for first in range(arms.runs):
         own = np.int64(arms.run_start[first]), np.int64(arms.run_start[first + 1])
-        index = block_index(stage, group, arms, first, first)
-        add_span(stage, triples, (own[0], own[1] - 1), own, index)
+        index = _block_index(stage, group, arms, first, first)
+        _add_span(stage, triples, (own[0], own[1] - 1), own, index)
         for second in range(first + 1, arms.runs):
             other = np.int64(arms.run_start[second]), np.int64(arms.run_start[second + 1])
             # The longer run goes across the lanes.
             j, k = (own, other) if own[1] - own[0] < other[1] - other[0] else (other, own)
-            add_span(stage, triples, j, k, block_index(stage, group, arms, first, second))
+            _add_span(stage, triples, j, k, _block_index(stage, group, arms, first, second))
+
+
+@jit
+def queue_from_arm(
+    stage: Stage, group: int, arms: Record, run: int, arm: int, triples: Record
+) -> None:
+    """Queue the pairs of one arm, which lies in `run`, with all the others."""
+    _clear_spans(triples)
+    j = np.int64(arm), np.int64(arm + 1)
+    for other in range(arms.runs):
+        first, last = np.int64(arms.run_start[other]), np.int64(arms.run_start[other + 1])
+        index = _block_index(stage, group, arms, run, other)
+        if other == run:
+            _add_span(stage, triples, j, (first, j[0]), index)
+            first = j[1]
+        _add_span(stage, triples, j, (first, last), index)
 
 
 @jit
@@ -119,9 +140,9 @@ def next_chunk(arms: Record, triples: Record, indexed: bool) -> bool:
 
 
 @jit
-def load_triple(triples: Record, at: int, group: Record) -> Triple:
-    halves = load_two(triples.half_sin2, at), load_two(triples.half_cos2, at)
-    return Triple(load_two(triples.a, at), load_two(triples.b, at), *halves, group.cos_scale)
+def triple_rows(triples: Record) -> tuple[np.ndarray, ...]:
+    """The arrays behind the first fields of a `Triple`."""
+    return triples.a, triples.b, triples.half_sin2, triples.half_cos2
 
 
 @jit

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, next_center, next_row, select_within
 from ..runtime.jit import Record, jit, unrolled
-from ..runtime.memory import broadcast, load, pick, prefetch, store, width
+from ..runtime.memory import broadcast, load, load_two, pick, prefetch, store, width
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec, traced
 from ..runtime.tiles import row_products
@@ -16,9 +16,10 @@ from .triples import (
     Triple,
     add_to_tile,
     applies,
-    load_triple,
     next_chunk,
+    pair_block,
     queue_unordered,
+    triple_rows,
 )
 
 
@@ -43,7 +44,7 @@ def _add_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
         for at in range(0, neighbors.count, lanes):
             store(work.envelope, at, _at_distance(envelope, load(neighbors.r, at)))
         for run in range(neighbors.runs):
-            block = stage.blocks[group * stage.n_species + neighbors.run_species[run]]
+            block = pair_block(stage, group, neighbors, run)
             for tile in range(block.first_tile, block.last_tile):
                 radial, sums = load(stage.radial, tile * lanes), broadcast(neighbors.r, 0)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
@@ -56,7 +57,7 @@ def _add_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
 def _evaluate_factors(stage: Stage, index: int, triples: Record) -> None:
     group, envelope = stage.groups[index], pick(stage.envelope, index)
     for at in range(0, triples.count, 2 * width(triples.a)):
-        triple = load_triple(triples, at, group)
+        triple = Triple(*load_two(triple_rows(triples), at), group.cos_scale)
         weight = _at_triple(envelope, triple)
         for p in range(group.n_radial):
             radial = pick(stage.radial, group.first_radial + p)

@@ -7,7 +7,8 @@ import numpy as np
 from ..elements import SYMBOLS
 from ..neighbors.walk import ROOM, neighbor_record, walker_record
 from ..runtime.scratch import record
-from .tables import MAX_FACTORS
+from ..runtime.simd import width_of
+from .tables import MAX_FACTORS, TILE_SHAPES
 
 CHUNK_BYTES = 1024
 """Triples are handled in chunks whose factor rows, of about this size, stay in the L1 cache."""
@@ -36,7 +37,11 @@ def workspace_record(dtype: np.dtype) -> np.dtype:
         radial_by_b=factors,
         radial_by_theta=factors,
         angular_by_theta=factors,
-        rates=(dtype, (6, length)),
+        radial_rate=(dtype, (3, MAX_FACTORS, length)),
+        angular_rate=(dtype, (3, MAX_FACTORS, length)),
+        pulls=(dtype, (3, length)),
+        weights=(dtype, max(rows * columns for rows, columns in TILE_SHAPES)),
+        lanes=(dtype, (3, width_of(dtype))),
     )
     return record(
         walker=walker_record(dtype),
@@ -47,5 +52,6 @@ def workspace_record(dtype: np.dtype) -> np.dtype:
         envelope_slope=(dtype, ROOM),
         vectors=(dtype, (3, ROOM)),
         entry=("i8", ROOM),
+        entry_atom=("i8", ROOM),
         hashed=("i8", HASH_SLOTS),
     )

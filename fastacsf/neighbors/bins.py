@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import Record, jit
-from ..runtime.memory import fetch_add
-from ..runtime.parallel import parallel
+from ..runtime.parallel import parallel, share_of
 from .lattice import complete_basis, cross, dot, plus, reduce_basis, row, scaled, set_row
 
 SMALL_MOLECULE = 160
@@ -126,11 +125,10 @@ def _sort_into_bins(batch: Batch, structure: int, cells: CellList) -> None:
 @parallel
 def build_cell_list(job: tuple[Batch, float, CellList, np.ndarray], thread: int) -> None:
     batch, cutoff, cells, claimed = job
-    while (start := fetch_add(claimed, 0, _CLAIM)) < len(cells.grids):
-        for structure in range(start, min(start + _CLAIM, len(cells.grids))):
-            if is_binned(batch, structure):
-                _lay_grid(batch, structure, cutoff, cells.grids[structure])
-                _sort_into_bins(batch, structure, cells)
-            else:
-                for atom in range(batch.offsets[structure], batch.offsets[structure + 1]):
-                    cells.order[atom], cells.keys[atom] = atom, 0
+    for structure in share_of(len(cells.grids), _CLAIM, claimed):
+        if is_binned(batch, structure):
+            _lay_grid(batch, structure, cutoff, cells.grids[structure])
+            _sort_into_bins(batch, structure, cells)
+        else:
+            for atom in range(batch.offsets[structure], batch.offsets[structure + 1]):
+                cells.order[atom], cells.keys[atom] = atom, 0

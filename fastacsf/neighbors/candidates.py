@@ -64,7 +64,10 @@ def _enclose_bin(cells: CellList, slots: tuple[int, int], key: int, box: np.ndar
         for slot in range(slots[0], slots[1]):
             atom = cells.order[slot]
             if cells.keys[atom] == key:
-                low, high = min(low, cells.wrapped[atom, axis]), max(high, cells.wrapped[atom, axis])
+                low, high = (
+                    min(low, cells.wrapped[atom, axis]),
+                    max(high, cells.wrapped[atom, axis]),
+                )
         box[0, axis], box[1, axis] = low, high
 
 

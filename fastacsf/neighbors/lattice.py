@@ -86,5 +86,7 @@ def complete_basis(basis: np.ndarray) -> None:
             other = plus(u, 1.0, v)
             if dot(other, other) == 0:
                 other = (0.0, 0.0, 1.0)
-            best = cross(other, (1.0, 0.0, 0.0) if abs(other[0]) < abs(other[1]) else (0.0, 1.0, 0.0))
+            best = cross(
+                other, (1.0, 0.0, 0.0) if abs(other[0]) < abs(other[1]) else (0.0, 1.0, 0.0)
+            )
         set_row(basis, axis, scaled(1 / math.sqrt(dot(best, best)), best))

@@ -1,5 +1,6 @@
 """Sets up a neighbour walk over a batch, runs kernels on it, and reports its faults."""
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..runtime.threads import resolve_threads
 from ..structures import Structures
 from .bins import SMALL_MOLECULE, Batch, build_cell_list, empty_cell_list
 from .candidates import MAX_NEIGHBORS
-from .walk import CROWDED, NO_FAULT, Search
+from .walk import CROWDED, NO_FAULT, Search, count_neighbors, walker_record
 
 _NO_CELL_LIST = empty_cell_list(0, 0)
 _NO_INDICES = np.empty(0, np.int64)
@@ -35,28 +36,49 @@ class Walk:
         offsets: np.ndarray,
         threads: int | None,
     ) -> None:
-        self.structures, self.centers, self.offsets = structures, centers, offsets
+        self.structures = structures
         atoms = len(species)
-        self.n_rows = atoms if centers is None else len(centers)
-        self.threads = resolve_threads(threads, self.n_rows // _ROWS_PER_THREAD)
+        self.threads = resolve_threads(
+            threads, (atoms if centers is None else len(centers)) // _ROWS_PER_THREAD
+        )
         batch = Batch(structures.positions, structures.offsets, structures.cells, structures.pbc)
-        cells, visits = _NO_CELL_LIST, _NO_INDICES
+        self._cells = _NO_CELL_LIST
         large = atoms > SMALL_MOLECULE and structures.sizes.max() > SMALL_MOLECULE
         if large or structures.pbc.any():
-            cells = empty_cell_list(len(structures), atoms)
-            job = (batch, cutoff, cells, np.zeros(1, np.int64))
+            self._cells = empty_cell_list(len(structures), atoms)
+            job = (batch, cutoff, self._cells, np.zeros(1, np.int64))
             build_cell_list(job, min(self.threads, len(structures)))
-            visits = cells.order
-            if centers is not None:
-                visits = np.lexsort((cells.keys[centers], owner_of(structures.offsets, centers)))
-        chosen = _NO_INDICES if centers is None else centers
+        self._setting = batch, self._cells, cutoff, species, n_species
+        self._aim(centers, offsets)
+
+    def _aim(self, centers: np.ndarray | None, offsets: np.ndarray) -> None:
+        self.centers, self.offsets, self.n_rows = centers, offsets, int(offsets[-1])
+        visits = self._cells.order
+        if centers is not None and len(visits):
+            owners = owner_of(self.structures.offsets, centers)
+            visits = np.lexsort((self._cells.keys[centers], owners))
         claim = min(max(self.n_rows // (32 * self.threads), 4), 512)
-        self._search = batch, cells, cutoff, species, n_species, self.n_rows, chosen, visits, claim
+        self._route = self.n_rows, _NO_INDICES if centers is None else centers, visits, claim
+
+    def rows(self, start: int, stop: int) -> "Walk":
+        """A walk over some of the rows, which shares this one's cell list."""
+        if stop - start == self.n_rows:
+            return self
+        part = copy.copy(self)
+        centers = np.arange(start, stop) if self.centers is None else self.centers[start:stop]
+        part._aim(centers, self.offsets.clip(start, stop) - start)
+        return part
+
+    def count_neighbors(self) -> np.ndarray:
+        """For each row. It raises for the same structures as any other kernel would."""
+        counts = np.empty(self.n_rows, np.int64)
+        self.run(count_neighbors, walker_record(np.dtype(np.float32)), counts)
+        return counts
 
     def run(self, kernel: Callable[[Any, int], None], workspace: np.dtype, *arguments: Any) -> None:
         """Run a kernel on the job `(search, one workspace per thread, *arguments)`."""
         faults = np.full((self.threads, 3), NO_FAULT)
-        search = Search(*self._search, np.zeros(1, np.int64), faults)
+        search = Search(*self._setting, *self._route, np.zeros(1, np.int64), faults)
         kernel((search, scratch(workspace, self.threads), *arguments), self.threads)
         visit, atom, other = min(faults.tolist())
         if visit != NO_FAULT:

@@ -9,6 +9,7 @@ from ..elements import SYMBOLS
 from ..runtime.jit import Record, jit
 from ..runtime.maths import TINY, maximum, sqrt
 from ..runtime.memory import append_lanes, fetch_add, load, store, width
+from ..runtime.parallel import parallel
 from ..runtime.scratch import record
 from .bins import Batch, CellList, is_binned
 from .candidates import (
@@ -195,6 +196,15 @@ def next_center(search: Search, walker: Record) -> bool:
     fault[0], fault[1], fault[2] = walker.visit, walker.atom, other
     fetch_add(search.claimed, 0, search.n_rows)  # stops the other threads at their next claim
     return False
+
+
+@parallel
+def count_neighbors(job: tuple[Search, np.ndarray, np.ndarray], thread: int) -> None:
+    search, walkers, counts = job
+    walker = walkers[thread]
+    begin_walk(walker, thread)
+    while next_center(search, walker):
+        counts[walker.row] = walker.neighbors.count
 
 
 @jit

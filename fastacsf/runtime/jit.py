@@ -1,9 +1,10 @@
 """The one place that says how functions are compiled."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .cache import KernelCache
@@ -32,22 +33,49 @@ def entry(function: Callable[..., Any]) -> Any:
     return cached(njit(**_FLAGS)(function))
 
 
+def _resolve(typing: Any, step: Any, kinds: tuple[Any, ...]) -> tuple[Any, Callable[..., Any]]:
+    """Compile `step` for these types. Gives its result's type, and a function that emits a call."""
+    call = types.Dispatcher(step).get_call_type(typing, kinds, {})
+
+    def emit(context: Any, builder: Any, values: list[Any]) -> Any:
+        compiled = step.overloads[call.args]
+        context.add_linking_libs([compiled.library])
+        return context.call_internal(builder, compiled.fndesc, call, values)
+
+    return call.return_type, emit
+
+
 def unrolled(step: Any) -> Any:
     """`unrolled(step)(items, arguments)` calls `step(item, *arguments)` on a mixed tuple."""
 
     @intrinsic
     def call_on_each(typing: Any, items: Any, arguments: Any) -> Any:
-        callee = types.Dispatcher(step)
-        calls = [callee.get_call_type(typing, (item, *arguments), {}) for item in items]
+        calls = [_resolve(typing, step, (item, *arguments))[1] for item in items]
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            rest = [builder.extract_value(values[1], i) for i in range(len(arguments))]
+            rest = cgutils.unpack_tuple(builder, values[1], len(arguments))
             for i, call in enumerate(calls):
-                compiled = step.overloads[call.args]
-                context.add_linking_libs([compiled.library])
-                item = builder.extract_value(values[0], i)
-                context.call_internal(builder, compiled.fndesc, call, [item, *rest])
+                call(context, builder, [builder.extract_value(values[0], i), *rest])
 
         return types.none(items, arguments), emit
 
     return call_on_each
+
+
+def by_class(steps: Mapping[type, Any]) -> Any:
+    """`by_class(steps)(item, arguments)` calls the step for the named tuple `item`'s class.
+
+    The choice is made while compiling, so the other steps cost no compile time.
+    """
+
+    @intrinsic
+    def call_chosen(typing: Any, item: Any, arguments: Any) -> Any:
+        result, call = _resolve(typing, steps[item.instance_class], (item, *arguments))
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            rest = cgutils.unpack_tuple(builder, values[1], len(arguments))
+            return call(context, builder, [values[0], *rest])
+
+        return result(item, arguments), emit
+
+    return call_chosen

@@ -50,6 +50,7 @@ class Lanes:
     __truediv__, __rtruediv__ = _arithmetic("fdiv"), _arithmetic("fdiv", reflected=True)
     __lt__, __le__ = _comparison("<"), _comparison("<=")
     __gt__, __ge__ = _comparison(">"), _comparison(">=")
+    __eq__ = _comparison("==")  # type: ignore[assignment]
 
     def __neg__(self) -> Lanes:
         return self.wrap(self.builder.fneg(self.value))

@@ -14,7 +14,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from .dual import Dual
 from .lanes import Lanes
-from .simd import traced
+from .simd import fold, traced
 
 LOG2_E = math.log2(math.e)
 TINY = 1e-30
@@ -23,7 +23,9 @@ TINY = 1e-30
 
 @cache
 def _fit(function: Callable[[Any], Any], low: float, high: float, degree: int) -> list[float]:
-    return Chebyshev.interpolate(function, degree, (low, high)).convert(kind=Polynomial).coef.tolist()
+    return (
+        Chebyshev.interpolate(function, degree, (low, high)).convert(kind=Polynomial).coef.tolist()
+    )
 
 
 def _approximate(
@@ -65,6 +67,16 @@ def maximum(x: Any, y: Any) -> Any:
 @traced
 def minimum(x: Any, y: Any) -> Any:
     return where(x < y, x, y)
+
+
+@traced
+def lane_min(vector: Any) -> Any:
+    return fold(vector, minimum)
+
+
+@traced
+def lane_max(vector: Any) -> Any:
+    return fold(vector, maximum)
 
 
 def absolute(x: Any) -> Any:

@@ -1,7 +1,7 @@
 """Moving SIMD vectors between registers and arrays. `NUMBA_BOUNDSCHECK=1` checks these too.
 
 An `index` is a number, or a tuple for several dimensions. A `table` is an array, or a nested
-named tuple of arrays that are all read at the same index.
+tuple of arrays that are all read at the same index.
 """
 
 from collections.abc import Callable
@@ -44,7 +44,9 @@ def _read_table(table: Any, index: Any, result_of: Callable[[Any], Any]) -> Any:
     def result_type(kind: Any) -> Any:
         if isinstance(kind, types.Array):
             return result_of(kind.dtype)
-        return types.BaseTuple.from_types(list(map(result_type, kind)), kind.instance_class)
+        return types.BaseTuple.from_types(
+            list(map(result_type, kind)), getattr(kind, "instance_class", None)
+        )
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         def read(kind: Any, value: Any) -> ir.Value:
@@ -76,6 +78,22 @@ def load_two(_: Any, table: Any, index: Any) -> Any:
 def pick(_: Any, table: Any, index: Any) -> Any:
     """The one entry `table[index]`."""
     return _read_table(table, index, lambda element: element)
+
+
+def scalar_loader(count: int) -> Any:
+    """`scalar_loader(n)(array, index)` gives the n entries from there on, as a tuple."""
+
+    @intrinsic
+    def load_scalars(_: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+            run = address(context, builder, signature.args, values, count)
+            first = builder.bitcast(run, context.get_data_type(array.dtype).as_pointer())
+            entries = [builder.load(cgutils.gep(builder, first, i)) for i in range(count)]
+            return context.make_tuple(builder, signature.return_type, entries)
+
+        return types.UniTuple(array.dtype, count)(array, index), emit
+
+    return load_scalars
 
 
 @intrinsic
@@ -204,6 +222,12 @@ def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
         return builder.atomic_rmw("add", pointer, step, "monotonic")
 
     return counters.dtype(counters, index, amount), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The position of the lowest set bit, or 64."""
+    return types.int64(types.int64), lambda _, builder, __, v: builder.cttz(v[0], cgutils.false_bit)
 
 
 @intrinsic

@@ -11,7 +11,7 @@ import ctypes
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -23,6 +23,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import cached, entry, jit
+from .memory import fetch_add
 
 _WORKER = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t, cgutils.intp_t])
 _Worker = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_ssize_t, ctypes.c_ssize_t)
@@ -45,6 +46,17 @@ def _spread(worker: int, job: int, failed: np.ndarray) -> None:
         failed[thread] = _call(worker, job, thread)
 
 
+@jit
+def share_of(count: int, step: int, claimed: np.ndarray) -> Iterator[int]:
+    """The indices below `count` that this thread wins, `step` at a time, from a shared counter."""
+    while True:
+        start = fetch_add(claimed, 0, step)
+        if start >= count:
+            return
+        for index in range(start, min(start + step, count)):  # noqa: UP028 (Numba has no `yield from`)
+            yield index
+
+
 def _binder(work: Any) -> Any:
     """Compile `bind(job, space)`, which copies a job there and returns both addresses."""
 
@@ -59,7 +71,10 @@ def _binder(work: Any) -> Any:
             worker = ir.Function(builder.module, _WORKER, "fastacsf_worker")
             worker.linkage = "internal"
             inner = ir.IRBuilder(worker.append_basic_block())
-            arguments = [inner.load(inner.inttoptr(worker.args[0], layout.as_pointer())), worker.args[1]]
+            arguments = [
+                inner.load(inner.inttoptr(worker.args[0], layout.as_pointer())),
+                worker.args[1],
+            ]
             status, _ = context.call_internal_no_propagate(inner, compiled.fndesc, call, arguments)
             inner.ret(inner.zext(status.is_error, cgutils.intp_t))
 

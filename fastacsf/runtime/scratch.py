@@ -1,5 +1,6 @@
 """Working memory for kernels: one record per thread, reused from call to call."""
 
+import math
 import mmap
 import threading
 from typing import Any
@@ -21,7 +22,7 @@ def record(**fields: Any) -> np.dtype:
     return np.dtype(layout | {"itemsize": end + -end % _CACHE_LINE}, align=True)  # type: ignore[call-overload]
 
 
-def page_aligned(count: int, dtype: np.dtype) -> np.ndarray:
+def _untouched(count: int, dtype: np.dtype) -> np.ndarray:
     """Zeroed memory that costs nothing until it is touched, and is private after a fork."""
     pages = mmap.mmap(-1, max(1, count * dtype.itemsize), access=mmap.ACCESS_COPY)
     return np.frombuffer(pages, dtype, count)
@@ -31,5 +32,23 @@ def scratch(dtype: np.dtype, threads: int) -> np.ndarray:
     """At least `threads` records that belong to the calling Python thread."""
     records = _owned.__dict__.get(dtype)
     if records is None or len(records) < threads:
-        records = _owned.__dict__[dtype] = page_aligned(threads, dtype)
+        records = _owned.__dict__[dtype] = _untouched(threads, dtype)
     return records
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape) * dtype.itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def frozen(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """A C-ordered, read-only view, so that one compiled kernel serves every kind of input.
+
+    By default float32 stays as it is, and anything else becomes float64.
+    """
+    view = np.ascontiguousarray(array, dtype or ("f4" if array.dtype == "f4" else "f8")).view()
+    view.setflags(write=False)
+    return view

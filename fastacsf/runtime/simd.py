@@ -119,7 +119,7 @@ def traced(function: Function) -> Function:
     return function
 
 
-for _name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "and_"):
+for _name in ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "and_"):
     _operation = getattr(operator, _name)
     _mixes = [(Vector, Vector), (Vector, types.Number), (types.Number, Vector)]
     _expose(_operation, _operation, _mixes)

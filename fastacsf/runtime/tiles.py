@@ -85,7 +85,11 @@ def row_products(
                 builder.store(total.value, slot)
         sums = _sum_steps([Lanes(builder, builder.load(slot)) for slot in slots], step)
         if long is sides[1]:
-            sums = sums.shuffle(sums, [j * packed + i for i in range(packed) for j in range(repeated)])
+            sums = sums.shuffle(
+                sums, [j * packed + i for i in range(packed) for j in range(repeated)]
+            )
         return sums.value
 
-    return Vector(left.dtype, packed * repeated)(left, left_rows, right, right_rows, start, stop), emit
+    return Vector(left.dtype, packed * repeated)(
+        left, left_rows, right, right_rows, start, stop
+    ), emit

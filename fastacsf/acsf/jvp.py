@@ -1,0 +1,93 @@
+"""The kernel of the Jacobian-vector product: how fast the rows change as the atoms move."""
+
+import numpy as np
+
+from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
+from ..runtime.jit import Record, jit, unrolled
+from ..runtime.memory import broadcast, load, width
+from ..runtime.parallel import parallel
+from ..runtime.simd import Vec, traced
+from .slopes import (
+    add_rates,
+    evaluate_envelope,
+    evaluate_rates,
+    evaluate_slopes,
+    gather_vectors,
+    hinges,
+    pair_slopes,
+    select_arms,
+)
+from .tables import Plan, Stage
+from .triples import add_to_tile, applies, next_chunk, pair_block, queue_unordered
+
+
+@traced
+def _dot(u: tuple[Vec, ...], v: tuple[Vec, ...]) -> Vec:
+    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
+
+
+@jit
+def _move_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
+    neighbors = work.walker.neighbors
+    for group in range(len(stage.groups)):
+        if not applies(stage.groups[group], work.walker):
+            continue
+        evaluate_envelope(stage, group, work)
+        for run in range(neighbors.runs):
+            block = pair_block(stage, group, neighbors, run)
+            for tile in range(block.first_tile, block.last_tile):
+                radial, sums = (
+                    load(stage.radial, tile * width(neighbors.r)),
+                    broadcast(neighbors.r, 0),
+                )
+                for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
+                    receding = 0.0
+                    for axis in range(3):
+                        receding += neighbors.direction[axis, n] * work.vectors[axis, n]
+                    sums += pair_slopes(radial, work, n) * receding
+                add_to_tile(row, block, stage.tiles[tile], sums)
+
+
+@jit
+def _move_triples(stage: Stage, work: Record, row: np.ndarray) -> None:
+    triples = work.triples
+    for group in range(len(stage.groups)):
+        if not applies(stage.groups[group], work.walker):
+            continue
+        select_arms(stage, group, work)
+        queue_unordered(stage, group, work.arms, triples)
+        while next_chunk(work.arms, triples, True):
+            evaluate_slopes(stage, group, triples)
+            for at in range(0, triples.count, width(triples.a)):
+                of_j, of_k = hinges(work, at)
+                j_moves = gather_vectors(work.vectors, triples.j, at)
+                k_moves = gather_vectors(work.vectors, triples.k, at)
+                turning = _dot(of_j.turn, j_moves) + _dot(of_k.turn, k_moves)
+                motion = _dot(of_j.stretch, j_moves), _dot(of_k.stretch, k_moves), turning
+                evaluate_rates(stage.groups[group], triples, at, motion, 0)
+            add_rates(stage, triples, 0, row)
+
+
+_move_all_pairs, _move_all_triples = unrolled(_move_pairs), unrolled(_move_triples)
+
+
+@parallel
+def compute_rates(
+    job: tuple[Search, np.ndarray, Plan, np.ndarray, np.ndarray, np.ndarray], thread: int
+) -> None:
+    search, workspaces, plan, velocities, strain_rates, out = job
+    work = workspaces[thread]
+    walker, neighbors = work.walker, work.walker.neighbors
+    begin_walk(walker, thread)
+    while next_center(search, walker):
+        strain = strain_rates[walker.structure]
+        for n in range(neighbors.count):
+            for b in range(3):
+                velocity = velocities[neighbor_atom(walker, n), b] - velocities[walker.atom, b]
+                for a in range(3):
+                    velocity += neighbors.r[n] * neighbors.direction[a, n] * strain[a, b]
+                work.vectors[b, n] = velocity
+        row = out[walker.row]
+        row[:] = 0
+        _move_all_pairs(plan.pair_stages, (work, row))
+        _move_all_triples(plan.triple_stages, (work, row))

@@ -1,0 +1,120 @@
+"""The symmetry functions of an n2p2 `input.nn`, as terms in n2p2's own column order."""
+
+import math
+from typing import Any
+
+from ..elements import SYMBOLS, atomic_number
+from ..errors import InputError, naming
+from .term import Term
+from .terms import BehlerAngular, CompactAngular, CompactRadial, Radial
+
+_CUTOFFS = (
+    "hard",
+    "cosine",
+    "tanh",
+    "tanh_normalized",
+    "smooth",
+    "poly1",
+    "poly2",
+    "poly3",
+    "poly4",
+)
+_SUBTYPES = {"e": "smooth"} | {f"p{n}{a}": f"poly{n}" for n in range(1, 5) for a in ("", "a")}
+
+_EXPONENTIAL_ORDER = "rc eta rs zeta lambda e1 e2"
+_COMPACT_ORDER = "subtype e1 e2 rc rl left right"
+_FIELDS = {
+    2: "e1 eta rs rc",
+    **dict.fromkeys((3, 9), "e1 e2 eta lambda zeta rc rs"),
+    12: "eta rs rc",
+    13: "eta rs lambda zeta rc",
+    20: "e1 rl rc subtype",
+    **dict.fromkeys((21, 22), "e1 e2 rl rc left right subtype"),
+    23: "rl rc subtype",
+    **dict.fromkeys((24, 25), "rl rc left right subtype"),
+}
+
+
+def _number(word: str) -> float:
+    try:
+        return float(word.lower().replace("d", "e"))
+    except ValueError:
+        raise InputError(f"{word!r} is not a number") from None
+
+
+def _fields(words: list[str]) -> tuple[int, dict[str, Any]]:
+    """The type of a function, and its parameters by name."""
+    if len(words) < 2 or not words[1].isdecimal() or int(words[1]) not in _FIELDS:
+        raise InputError(f"the supported types are {', '.join(map(str, sorted(_FIELDS)))}")
+    kind, given = int(words[1]), words[2:]
+    names = _FIELDS[kind].split()
+    if kind in (3, 9) and len(given) == len(names) - 1:
+        given = [*given, "0"]
+    if len(given) != len(names):
+        raise InputError(f"type {kind} takes {', '.join(names)}")
+    readers = {"e1": atomic_number, "e2": atomic_number, "subtype": str}
+    fields = {
+        name: readers.get(name, _number)(word) for name, word in zip(names, given, strict=True)
+    }  # type: ignore[operator]
+    if "e2" in fields:
+        fields["e1"], fields["e2"] = sorted((fields["e1"], fields["e2"]))
+    if fields.get("subtype", "e") not in _SUBTYPES:
+        raise InputError(f"the subtypes are {', '.join(_SUBTYPES)}")
+    return kind, fields
+
+
+def _term(
+    center: str, kind: int, f: dict[str, Any], cutoff: tuple[str, float], unit: float
+) -> Term:
+    neighbors = [f[name] for name in ("e1", "e2") if name in f]
+    rc, atoms = (
+        f["rc"] * unit,
+        {"center": center, "neighbors": neighbors or None, "weighted": not neighbors},
+    )
+    common: dict[str, Any] = atoms
+    if "subtype" in f:
+        common |= {"shape": _SUBTYPES[f["subtype"]], "asymmetric": f["subtype"].endswith("a")}
+        if "left" not in f:
+            return CompactRadial(rc, f["rl"] * unit, **common)
+        angles = math.radians(f["left"]), math.radians(f["right"])
+        return CompactAngular(rc, f["rl"] * unit, angles=angles, wide=kind in (22, 25), **common)
+    function, alpha = cutoff
+    # n2p2 gives only the cosine, exponential and polynomial cutoffs a flat inner part.
+    common |= {
+        "cutoff_function": function,
+        "inner_cutoff": 0 if function.startswith("tanh") else alpha * rc,
+    }
+    eta, shift = f["eta"] / unit**2, f["rs"] * unit
+    if "zeta" not in f:
+        return Radial(rc, eta, shift, **common)
+    return BehlerAngular(rc, eta, f["zeta"], f["lambda"], shift, wide=kind == 9, **common)
+
+
+def _cutoff(settings: dict[str, list[str]]) -> tuple[str, float]:
+    kind, *rest = settings.get("cutoff_type") or ["missing"]
+    if not kind.isdecimal() or int(kind) >= len(_CUTOFFS):
+        raise InputError(f"cutoff_type must be from 0 to {len(_CUTOFFS) - 1}, but is {kind}")
+    return _CUTOFFS[int(kind)], _number([*rest, "0"][0])
+
+
+def parse(text: str, unit: float) -> tuple[list[str], list[Term]]:
+    """The species and terms of a settings file whose lengths are `unit` ångström long."""
+    lines = [(n, line.partition("#")[0].split()) for n, line in enumerate(text.splitlines(), 1)]
+    settings = {words[0]: words[1:] for _, words in reversed(lines) if words}
+    if "elements" not in settings or "symfunction_short" not in settings:
+        raise InputError("an n2p2 settings file needs `elements` and `symfunction_short` lines")
+    species = [SYMBOLS[z] for z in sorted(map(atomic_number, settings["elements"]))]
+    cutoff, ranked = _cutoff(settings), []
+    for number, words in lines:
+        if not words or ("symfunction" not in words[0] and words[0] != "cutoff_alpha"):
+            continue
+        with naming(f"line {number} ({' '.join(words)[:120]})"):
+            if words[0] != "symfunction_short":
+                raise InputError("this keyword is not supported")
+            kind, fields = _fields(words[1:])
+            term = _term(words[1], kind, fields, cutoff, unit)
+            if not {term.center, *(term.neighbors or ())} <= set(species):
+                raise InputError(f"it names an element other than {', '.join(species)}")
+        order = (_COMPACT_ORDER if "subtype" in fields else _EXPONENTIAL_ORDER).split()
+        ranked.append(((kind, *(fields[name] for name in order if name in fields)), term))
+    return species, [term for _, term in sorted(ranked, key=lambda pair: pair[0])]

@@ -1,0 +1,154 @@
+"""What the derivative kernels share: the formulas' slopes, and how a triangle moves.
+
+A triple's function depends on its arms a and b and its angle θ. Running each formula on dual
+numbers gives its slopes by those three, so no formula is differentiated by hand.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..neighbors.walk import select_within
+from ..runtime.dual import Dual
+from ..runtime.jit import Record, jit
+from ..runtime.maths import sqrt, where
+from ..runtime.memory import broadcast, gather, load, pick, store, width
+from ..runtime.simd import Vec, traced
+from ..runtime.tiles import row_products
+from .formulas import One, Triangle
+from .tables import Stage
+from .triples import Triple, add_to_tile, triple_rows
+
+
+class Slopes(NamedTuple):
+    value: Vec
+    by_a: Vec
+    by_b: Vec
+    by_theta: Vec
+
+
+class Hinge(NamedTuple):
+    """The gradients of an arm's length, and of θ, by the position of that arm's neighbour."""
+
+    stretch: tuple[Vec, Vec, Vec]
+    turn: tuple[Vec, Vec, Vec]
+
+
+@traced
+def _with_slope(formula: Any, r: Vec) -> tuple[Vec, Vec]:
+    result = Dual.of(formula(Dual(r, r=1.0)))
+    return r.like(result.value), r.like(result.slope("r"))
+
+
+@traced
+def _product_at(first: Any, second: Any, triple: Triple) -> Slopes:
+    a, b, half_sin2, half_cos2, cos_scale = triple
+    half_sine = sqrt(half_sin2 * half_cos2)  # d sin²(θ/2)/dθ
+    halves = Dual(half_sin2, theta=half_sine), Dual(half_cos2, theta=-half_sine)
+    triangle = Triangle(Dual(a, a=1.0), Dual(b, b=1.0), *halves, cos_scale)
+    result = Dual.of(first(triangle) * second(triangle))
+    return Slopes(*map(a.like, (result.value, *map(result.slope, ("a", "b", "theta")))))
+
+
+@traced
+def _hinge(own: Any, other: Any, length: Vec, half_sin2: Vec, half_cos2: Vec) -> Hinge:
+    sine, cosine = 2 * sqrt(half_sin2 * half_cos2), half_cos2 - half_sin2
+    # θ has a cusp at a straight triple. Its gradient is taken as 0, the mean over all sides.
+    rate = where(sine > float(np.finfo(sine.dtype).eps ** 0.75), 1 / (sine * length), 0)
+    return Hinge(own, tuple((cosine * u - v) * rate for u, v in zip(own, other, strict=True)))
+
+
+@jit
+def gather_vectors(vectors: np.ndarray, indices: np.ndarray, at: int) -> tuple[Vec, Vec, Vec]:
+    x, y = gather(vectors[0], indices, at), gather(vectors[1], indices, at)
+    return x, y, gather(vectors[2], indices, at)
+
+
+@jit
+def hinges(work: Record, at: int) -> tuple[Hinge, Hinge]:
+    """For neighbours j and k of the triples in one vector."""
+    triples, directions = work.triples, work.walker.neighbors.direction
+    to_j, to_k = (
+        gather_vectors(directions, triples.j, at),
+        gather_vectors(directions, triples.k, at),
+    )
+    halves = load(triples.half_sin2, at), load(triples.half_cos2, at)
+    return (
+        _hinge(to_j, to_k, load(triples.a, at), *halves),
+        _hinge(to_k, to_j, load(triples.b, at), *halves),
+    )
+
+
+@jit
+def evaluate_envelope(stage: Stage, group: int, work: Record) -> None:
+    """The two-body envelope and its slope, for every neighbour."""
+    neighbors, envelope = work.walker.neighbors, pick(stage.envelope, group)
+    for at in range(0, neighbors.count, width(work.envelope)):
+        value, slope = _with_slope(envelope, load(neighbors.r, at))
+        store(work.envelope, at, value)
+        store(work.envelope_slope, at, slope)
+
+
+@jit
+def pair_slopes(radial: Any, work: Record, n: int) -> Vec:
+    """d/dr of a tile's two-body functions, for neighbour `n`."""
+    r = work.walker.neighbors.r
+    value, slope = _with_slope(radial, broadcast(r, r[n]))
+    return slope * work.envelope[n] + value * work.envelope_slope[n]
+
+
+@jit
+def select_arms(stage: Stage, group: int, work: Record) -> None:
+    select_within(work.walker.neighbors, stage.groups[group].cutoff, work.arms)
+    for arm in range(work.arms.count):
+        work.triples.source[arm] = work.arms.source[arm]
+
+
+@jit
+def evaluate_slopes(stage: Stage, index: int, triples: Record) -> None:
+    """Every factor of a group and its slopes, for the current chunk."""
+    group, envelope = stage.groups[index], pick(stage.envelope, index)
+    for at in range(0, triples.count, width(triples.a)):
+        triple = Triple(*load(triple_rows(triples), at), group.cos_scale)
+        for p in range(group.n_radial):
+            radial = _product_at(envelope, pick(stage.radial, group.first_radial + p), triple)
+            store(triples.radial, (p, at), radial.value)
+            store(triples.radial_by_a, (p, at), radial.by_a)
+            store(triples.radial_by_b, (p, at), radial.by_b)
+            store(triples.radial_by_theta, (p, at), radial.by_theta)
+        for q in range(group.n_angular):
+            angular = _product_at(One(), pick(stage.angular, group.first_angular + q), triple)
+            store(triples.angular, (q, at), angular.value)
+            store(triples.angular_by_theta, (q, at), angular.by_theta)
+
+
+@jit
+def evaluate_rates(group: Record, triples: Record, at: int, motion: Any, into: int) -> None:
+    """How fast the factors change while a, b and θ change at the rates in `motion`."""
+    of_a, of_b, of_theta = motion
+    for p in range(group.n_radial):
+        rate = load(triples.radial_by_a, (p, at)) * of_a + load(triples.radial_by_b, (p, at)) * of_b
+        rate += load(triples.radial_by_theta, (p, at)) * of_theta
+        store(triples.radial_rate, (into, p, at), rate)
+    for q in range(group.n_angular):
+        store(
+            triples.angular_rate, (into, q, at), load(triples.angular_by_theta, (q, at)) * of_theta
+        )
+
+
+@jit
+def add_rates(stage: Stage, triples: Record, which: int, row: np.ndarray) -> None:
+    """Add the chunk's Σ (R′ A + R A′) to a row."""
+    radial_rate, angular_rate = triples.radial_rate[which], triples.angular_rate[which]
+    for piece in range(triples.pieces):
+        block = stage.blocks[triples.piece_block[piece]]
+        start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
+        for index in range(block.first_tile, block.last_tile):
+            tile = stage.tiles[index]
+            sums = row_products(
+                radial_rate, tile.radial, triples.angular, tile.angular, start, stop
+            )
+            sums += row_products(
+                triples.radial, tile.radial, angular_rate, tile.angular, start, stop
+            )
+            add_to_tile(row, block, tile, sums)

@@ -1,0 +1,168 @@
+"""The kernels of the vector-Jacobian product: gradients of Σ cotangent × values."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
+from ..runtime.jit import Record, jit, unrolled
+from ..runtime.maths import where
+from ..runtime.memory import add_to, broadcast, gather, lane, load, store, width
+from ..runtime.parallel import parallel, share_of
+from ..runtime.simd import lane_numbers, lane_sum
+from .slopes import Hinge, evaluate_envelope, evaluate_slopes, hinges, pair_slopes, select_arms
+from .tables import Plan, Stage
+from .triples import applies, next_chunk, pair_block, queue_unordered
+
+_BY_A, _BY_B, _BY_THETA = range(3)
+_CLAIM = 16
+
+
+class Pulls(NamedTuple):
+    """The gradient by each centre-to-neighbour vector, kept apart so that no two threads race."""
+
+    offsets: np.ndarray  # per row
+    atoms: np.ndarray
+    gradients: np.ndarray
+    strains: np.ndarray  # per row
+
+
+@jit
+def _pull_pairs(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
+    neighbors = work.walker.neighbors
+    for group in range(len(stage.groups)):
+        if not applies(stage.groups[group], work.walker):
+            continue
+        evaluate_envelope(stage, group, work)
+        for run in range(neighbors.runs):
+            block = pair_block(stage, group, neighbors, run)
+            for index in range(block.first_tile, block.last_tile):
+                tile, radial = stage.tiles[index], load(stage.radial, index * width(cotangent))
+                weights = gather(cotangent[block.column :], tile.columns, 0) * block.scale
+                weights = where(lane_numbers(weights) < tile.count, weights, 0)
+                for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
+                    pull = lane(lane_sum(weights * pair_slopes(radial, work, n)), 0)
+                    for axis in range(3):
+                        work.vectors[axis, n] += pull * neighbors.direction[axis, n]
+
+
+@jit
+def _weigh_tile(triples: Record, piece: int, tile: Record) -> None:
+    """Add a tile's share to each triple's gradient by a, b and θ."""
+    start, stop = np.int64(triples.piece_start[piece]), np.int64(triples.piece_start[piece + 1])
+    for at in range(start & -width(triples.a), stop, width(triples.a)):
+        by_a = by_b = by_theta = zero = broadcast(triples.a, 0)
+        for i in range(len(tile.radial)):
+            angular = turning = zero
+            for j in range(len(tile.angular)):
+                weight, q = triples.weights[i * len(tile.angular) + j], tile.angular[j]
+                angular += weight * load(triples.angular, (q, at))
+                turning += weight * load(triples.angular_by_theta, (q, at))
+            p = tile.radial[i]
+            by_a += angular * load(triples.radial_by_a, (p, at))
+            by_b += angular * load(triples.radial_by_b, (p, at))
+            by_theta += angular * load(triples.radial_by_theta, (p, at))
+            by_theta += turning * load(triples.radial, (p, at))
+        place = lane_numbers(zero) + at
+        inside = (place >= start) & (place < stop)
+        add_to(triples.pulls, (_BY_A, at), where(inside, by_a, 0))
+        add_to(triples.pulls, (_BY_B, at), where(inside, by_b, 0))
+        add_to(triples.pulls, (_BY_THETA, at), where(inside, by_theta, 0))
+
+
+@jit
+def _weigh_chunk(stage: Stage, triples: Record, cotangent: np.ndarray) -> None:
+    for at in range(0, triples.count, width(triples.a)):
+        for variable in range(3):
+            store(triples.pulls, (variable, at), broadcast(triples.a, 0))
+    for piece in range(triples.pieces):
+        block = stage.blocks[triples.piece_block[piece]]
+        for index in range(block.first_tile, block.last_tile):
+            tile = stage.tiles[index]
+            if tile.dense:
+                for at in range(0, len(tile.lanes), width(cotangent)):
+                    weights = load(cotangent, block.column + tile.columns[0] + at)
+                    store(triples.weights, at, weights * block.scale)
+            else:
+                triples.weights[: len(tile.lanes)] = 0
+                for i in range(tile.count):
+                    weight = cotangent[block.column + tile.columns[i]]
+                    triples.weights[tile.lanes[i]] = weight * block.scale
+            _weigh_tile(triples, piece, tile)
+
+
+@jit
+def _pull_on(work: Record, neighbors: np.ndarray, at: int, hinge: Hinge, by_length: int) -> None:
+    triples = work.triples
+    stretching, turning = load(triples.pulls, (by_length, at)), load(triples.pulls, (_BY_THETA, at))
+    for axis in range(3):
+        pull = stretching * hinge.stretch[axis] + turning * hinge.turn[axis]
+        store(triples.lanes, (axis, 0), pull)
+    for i in range(min(width(triples.a), triples.count - at)):
+        for axis in range(3):
+            work.vectors[axis, np.uint32(neighbors[at + i])] += triples.lanes[axis, i]
+
+
+@jit
+def _pull_triples(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
+    triples = work.triples
+    for group in range(len(stage.groups)):
+        if not applies(stage.groups[group], work.walker):
+            continue
+        select_arms(stage, group, work)
+        queue_unordered(stage, group, work.arms, triples)
+        while next_chunk(work.arms, triples, True):
+            evaluate_slopes(stage, group, triples)
+            _weigh_chunk(stage, triples, cotangent)
+            for at in range(0, triples.count, width(triples.a)):
+                of_j, of_k = hinges(work, at)
+                _pull_on(work, triples.j, at, of_j, _BY_A)
+                _pull_on(work, triples.k, at, of_k, _BY_B)
+
+
+_pull_all_pairs, _pull_all_triples = unrolled(_pull_pairs), unrolled(_pull_triples)
+
+
+@parallel
+def compute_pulls(job: tuple[Search, np.ndarray, Plan, np.ndarray, Pulls], thread: int) -> None:
+    search, workspaces, plan, cotangent, pulls = job
+    work = workspaces[thread]
+    walker, neighbors = work.walker, work.walker.neighbors
+    begin_walk(walker, thread)
+    while next_center(search, walker):
+        for at in range(0, neighbors.count, width(neighbors.r)):
+            for axis in range(3):
+                store(work.vectors, (axis, at), broadcast(neighbors.r, 0))
+        _pull_all_pairs(plan.pair_stages, (work, cotangent[walker.row]))
+        _pull_all_triples(plan.triple_stages, (work, cotangent[walker.row]))
+        first = pulls.offsets[walker.row]
+        for n in range(neighbors.count):
+            pulls.atoms[first + n] = neighbor_atom(walker, n)
+            for axis in range(3):
+                pulls.gradients[first + n, axis] = work.vectors[axis, n]
+        for a in range(3):
+            for b in range(3):
+                total = broadcast(neighbors.r, 0)
+                for at in range(0, neighbors.count, width(neighbors.r)):
+                    offset = load(neighbors.r, at) * load(neighbors.direction, (a, at))
+                    total += offset * load(work.vectors, (b, at))
+                pulls.strains[walker.row, a, b] = lane(lane_sum(total), 0)
+
+
+@parallel
+def sum_pulls(job: tuple[Pulls, np.ndarray, ...], thread: int) -> None:  # type: ignore[misc]
+    """Each structure is summed by one thread in row order, so the bits never depend on threads."""
+    pulls, row_offsets, centers, positions, strains, claimed = job
+    for structure in share_of(len(strains), _CLAIM, claimed):
+        for row in range(row_offsets[structure], row_offsets[structure + 1]):
+            x = y = z = 0.0
+            for pair in range(pulls.offsets[row], pulls.offsets[row + 1]):
+                gradient, atom = pulls.gradients[pair], np.uint64(pulls.atoms[pair])
+                for axis in range(3):
+                    positions[atom, axis] += gradient[axis]
+                x, y, z = x + gradient[0], y + gradient[1], z + gradient[2]
+            own = positions[centers[row]]
+            own[0], own[1], own[2] = own[0] - x, own[1] - y, own[2] - z
+            for a in range(3):
+                for b in range(3):
+                    strains[structure, a, b] += pulls.strains[row, a, b]

@@ -1,0 +1,45 @@
+"""The `fastacsf` command."""
+
+import logging
+import sys
+
+import click
+
+from ..errors import InputError, MissingExtraError
+from ..version import __version__
+from .compare import kernel, nearest, select
+from .featurize import featurize, warmup
+from .files import info, merge, verify
+from .plot import plot
+from .stopping import Stopped, stop_on_signals
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="fastacsf")
+def command() -> None:
+    """Atom-centred symmetry functions and structure kernels."""
+
+
+for _subcommand in (featurize, info, verify, merge, kernel, select, nearest, plot, warmup):
+    command.add_command(_subcommand)
+
+
+def _fail(message: object, status: int = 1) -> None:
+    click.echo(f"fastacsf: {message}", err=True)
+    sys.exit(status)
+
+
+def main() -> None:
+    logging.basicConfig(format="fastacsf: %(message)s")
+    logging.getLogger("fastacsf").setLevel(logging.INFO)
+    stop_on_signals()
+    try:
+        command(prog_name="fastacsf")
+    except (InputError, MissingExtraError) as error:
+        _fail(f"error: {error}")
+    except OSError as error:
+        _fail(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except MemoryError as error:
+        _fail(f"error: out of memory. {error}")
+    except Stopped as stop:
+        _fail(stop, stop.status)

@@ -1,0 +1,175 @@
+"""A stand-in for `dscribe.descriptors.ACSF`."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from ..acsf import descriptor
+from ..elements import atomic_number
+from ..errors import InputError, check_choice, float_dtype, require
+from ..runtime.threads import default_threads
+from ..structures import Structures
+
+_PARAMETERS = {"g2_params": (0, 2), "g3_params": (0,), "g4_params": (0, 3), "g5_params": (0, 3)}
+
+
+def _threads(n_jobs: int) -> int:
+    threads = n_jobs if n_jobs >= 0 else default_threads()[0] + n_jobs + 1
+    if threads < 1:
+        raise InputError(f"n_jobs={n_jobs} leaves no core to run on")
+    return threads
+
+
+def _from_the_end_too(indices: Any, size: int) -> Any:
+    """Indices as Python takes them, where −1 is the last."""
+    if indices is None or not np.size(indices):
+        return indices
+    return np.where(np.less(indices, 0), np.add(indices, size), indices)
+
+
+def _included(size: int, include: Any, exclude: Any) -> np.ndarray:
+    if include is not None and exclude is not None:
+        raise InputError("give either include or exclude, not both")
+    try:
+        everyone = np.arange(size)
+        atoms = (
+            np.delete(everyone, [] if exclude is None else exclude)
+            if include is None
+            else everyone[include]
+        )
+    except IndexError:
+        raise InputError(f"include and exclude must be indices of the {size} atoms") from None
+    if not len(atoms):
+        raise InputError("include at least one atom")
+    return atoms
+
+
+def _for_each(indices: Any, count: int) -> list[Any]:
+    """`include` or `exclude`, which is one list for all systems or a list for each."""
+    if indices is None or not len(indices) or not (indices[0] is None or np.ndim(indices[0])):
+        return [indices] * count
+    if len(indices) != count:
+        raise InputError(f"there are {len(indices)} lists of atoms for {count} systems")
+    return list(indices)
+
+
+class ACSF:
+    """Behler's G1 to G5. Every constructor argument is also an attribute that can be set."""
+
+    r_cut: float
+    g2_params: Any
+    g3_params: Any
+    g4_params: Any
+    g5_params: Any
+
+    def __init__(
+        self,
+        r_cut: float,
+        g2_params: Any = None,
+        g3_params: Any = None,
+        g4_params: Any = None,
+        g5_params: Any = None,
+        species: Any = None,
+        periodic: bool = False,
+        sparse: bool = False,
+        dtype: str = "float64",
+    ) -> None:
+        self.r_cut, self.species = r_cut, species
+        self.g2_params, self.g3_params = g2_params, g3_params
+        self.g4_params, self.g5_params = g4_params, g5_params
+        self.periodic, self.sparse, self.dtype = periodic, sparse, dtype
+        self._acsf = self._build()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _PARAMETERS:
+            value = np.empty(_PARAMETERS[name]) if value is None else np.array(value, float)
+            value.setflags(write=False)  # a change in place would go unnoticed
+        before = vars(self).copy()
+        super().__setattr__(name, value)
+        if "_acsf" in before and name in ("r_cut", "species", "dtype", *_PARAMETERS):
+            try:
+                vars(self)["_acsf"] = self._build()
+            except InputError:
+                vars(self).update(before)
+                raise
+
+    def _build(self) -> descriptor.ACSF:
+        if self.species is None or isinstance(self.species, str):
+            raise InputError("species must be a list of symbols or atomic numbers")
+        numbers = {atomic_number(element) for element in self.species}
+        tables = (getattr(self, name) for name in _PARAMETERS)
+        return descriptor.ACSF.behler(numbers, self.r_cut, *tables, dtype=float_dtype(self.dtype))  # type: ignore[misc]
+
+    def get_number_of_features(self) -> int:
+        return self._acsf.n_features
+
+    def _prepare(self, system: Any, centers: Any) -> tuple[Structures, Any]:
+        structures = Structures.from_ase(system, periodic=bool(self.periodic))
+        if centers is None:
+            return structures, None
+        lists = [centers] if hasattr(system, "positions") else list(centers)
+        if len(lists) != len(structures) or not all(c is None or np.ndim(c) == 1 for c in lists):
+            raise InputError(
+                f"centers must be a list of atom indices for each of {len(structures)} systems"
+            )
+        return structures, list(map(_from_the_end_too, lists, structures.sizes))
+
+    def _shaped(self, arrays: Any) -> Any:
+        """One system's array, a stack if all have one shape, or else a list."""
+        convert = require("sparse", "dscribe").COO.from_numpy if self.sparse else np.asarray
+        if len(arrays) == 1:
+            return convert(arrays[0])
+        return (
+            convert(np.asarray(arrays))
+            if len({a.shape for a in arrays}) == 1
+            else list(map(convert, arrays))
+        )
+
+    def _values(self, structures: Structures, centers: Any, threads: int) -> Any:
+        features = self._acsf.compute(structures, centers, threads=threads)
+        cuts = features.offsets.tolist()
+        if len(cuts) > 1 and cuts == [cuts[1] * index for index in range(len(cuts))]:
+            return self._shaped(
+                features.values.reshape(len(features), cuts[1], features.n_features)
+            )
+        return self._shaped([features.values[start:stop] for start, stop in pairwise(cuts)])
+
+    def create(
+        self,
+        system: Any,
+        centers: Any = None,
+        n_jobs: int = 1,
+        only_physical_cores: bool = False,
+        verbose: bool = False,
+    ) -> Any:
+        """The features of one `ase.Atoms` or a list of them. `n_jobs` is the number of threads."""
+        return self._values(*self._prepare(system, centers), _threads(n_jobs))
+
+    def create_single(self, system: Any, centers: Any = None) -> np.ndarray:
+        return self._acsf.compute(*self._prepare(system, centers), threads=1).values
+
+    def derivatives(
+        self,
+        system: Any,
+        centers: Any = None,
+        include: Any = None,
+        exclude: Any = None,
+        method: str = "auto",
+        return_descriptor: bool = True,
+        attach: bool = False,
+        n_jobs: int = 1,
+        only_physical_cores: bool = False,
+        verbose: bool = False,
+    ) -> Any:
+        """Analytic derivatives of shape (centres, atoms, 3, F), whatever `method` says.
+
+        A centre always moves with its atom, which is the only case that DScribe's ACSF offers.
+        """
+        check_choice("method", method, ("auto", "numerical", "analytical"))
+        (structures, rows), threads = self._prepare(system, centers), _threads(n_jobs)
+        choices = (_for_each(indices, len(structures)) for indices in (include, exclude))
+        atoms = list(map(_included, structures.sizes, *choices))
+        jacobian = self._acsf.jacobian(structures, rows, threads=threads)
+        slopes = self._shaped([jacobian.dense(index, chosen) for index, chosen in enumerate(atoms)])
+        return (slopes, self._values(structures, rows, threads)) if return_descriptor else slopes

@@ -1,0 +1,76 @@
+"""Stand-ins for `dscribe.kernels.AverageKernel` and `REMatchKernel`."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..errors import require
+from ..similarity import kernels
+
+_BUILT_IN = {name: name for name in ("linear", "rbf", "laplacian", "polynomial")} | {
+    "poly": "polynomial"
+}
+
+
+class AverageKernel:
+    def __init__(
+        self,
+        metric: Any,
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        normalize_kernel: bool = True,
+    ) -> None:
+        self.metric, self.gamma, self.degree, self.coef0 = metric, gamma, degree, coef0
+        self.kernel_params, self.normalize_kernel = kernel_params, normalize_kernel
+
+    def _settings(self) -> dict[str, Any]:
+        numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
+        if not callable(self.metric) and self.metric in (*_BUILT_IN, "cosine"):
+            return {
+                "metric": _BUILT_IN.get(self.metric, "cosine"),
+                "normalize": self.normalize_kernel,
+                **numbers,
+            }
+        if self.metric == "chi2" and self.gamma is None:
+            del numbers["gamma"]
+        keywords = self.kernel_params or {} if callable(self.metric) else numbers
+        pairwise = require("sklearn.metrics.pairwise", "dscribe").pairwise_kernels
+        metric = partial(pairwise, metric=self.metric, filter_params=True, **keywords)
+        return {"metric": metric, "normalize": self.normalize_kernel}
+
+    def _kernel(self) -> kernels.Kernel:
+        return kernels.AverageKernel(**self._settings())
+
+    def create(self, x: Any, y: Any = None) -> np.ndarray:
+        """The kernel matrix of two lists of (atoms, F) arrays, or of one with itself."""
+        return self._kernel()(x, y)
+
+    def get_pairwise_matrix(self, X: Any, Y: Any = None) -> np.ndarray:
+        return self._kernel().local_similarities(X, X if Y is None else Y)
+
+    def get_global_similarity(self, localkernel: Any) -> float:
+        return self._kernel().match(localkernel)[0]
+
+
+class REMatchKernel(AverageKernel):
+    def __init__(
+        self,
+        alpha: float = 0.1,
+        threshold: float = 1e-6,
+        metric: Any = "linear",
+        gamma: float | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        normalize_kernel: bool = True,
+    ) -> None:
+        super().__init__(metric, gamma, degree, coef0, kernel_params, normalize_kernel)
+        self.alpha, self.threshold = alpha, threshold
+
+    def _kernel(self) -> kernels.Kernel:
+        # DScribe's threshold is on a squared step, so it never promised more than this.
+        tolerance = min(max(self.threshold, 1e-20) ** 0.5, 1e-6)
+        return kernels.REMatchKernel(self.alpha, tolerance=tolerance, **self._settings())

@@ -1,0 +1,1 @@
+"""Whole jobs: read, compute and write at once, in resumable parts, on one node or many."""

@@ -1,0 +1,141 @@
+"""`write_kernel`: from features to a kernel matrix on disk, in one file or in a folder of parts."""
+
+import json
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..similarity.comparison import Comparison
+from ..similarity.kernels import Kernel
+from ..store.dataset import Dataset
+from ..store.folder import Folder
+from ..store.matrix import Block, write_matrix
+from ..store.sealing import check_space, claim
+from . import scheduling
+from .progress import Progress
+
+_WANTED_BANDS = 32  # over 500 parts, to share out evenly between a hundred array tasks
+_SMALLEST_BAND = 256
+
+
+def _settings(kernel: Kernel) -> dict[str, Any]:
+    described = {
+        "dtype": kernel.dtype.name,
+        "metric": getattr(kernel.metric, "__name__", str(kernel.metric)),
+    }
+    return {"kind": type(kernel).__name__, **vars(kernel), **described}
+
+
+def _plan(comparison: Comparison) -> list[Any]:
+    """The rows and columns of each part."""
+
+    def bands(length: int) -> list[tuple[int, int]]:
+        step = max(_SMALLEST_BAND, -(-length // _WANTED_BANDS))
+        return [(start, min(start + step, length)) for start in range(0, length, step)]
+
+    rows, columns = map(bands, comparison.shape)
+    return [(a, b) for a in rows for b in columns if not comparison.symmetric or b >= a]
+
+
+def _blocks(
+    comparison: Comparison, rows: slice, columns: slice, progress: Progress
+) -> Iterator[Block]:
+    for a, b in comparison.grid(rows, columns):
+        values = comparison.between(a, b)
+        mirrored = comparison.symmetric and rows == columns and a != b
+        yield Block(a.start - rows.start, b.start - columns.start, values, mirrored)
+        progress.advance(values.size * (1 + mirrored))
+
+
+def _write(
+    comparison: Comparison,
+    path: Path,
+    spans: Sequence[slice],
+    stamp: dict[str, Any],
+    overwrite: bool,
+    progress: Progress,
+) -> None:
+    ids = [side.rows.ids[span] for side, span in zip(comparison.sides, spans, strict=True)]
+    attributes = stamp | {"settings": json.dumps(_settings(comparison.kernel))}
+    blocks = _blocks(comparison, spans[0], spans[1], progress)
+    write_matrix(path, blocks, ids[0], ids[1], comparison.kernel.dtype, attributes, overwrite)
+
+
+@dataclass
+class _MakeParts:
+    kernel: Kernel
+    datasets: list[Any]
+    folder: Folder
+    threads: int
+
+    def __call__(self, indices: Sequence[int], progress: Progress) -> None:
+        comparison = Comparison(self.kernel, self.datasets[0], self.datasets[1], self.threads)
+        for index in indices:
+            spans = [slice(*band) for band in self.folder.plan[index]]
+            _write(
+                comparison,
+                self.folder.part_path(index),
+                spans,
+                self.folder.stamp(index),
+                True,
+                progress,
+            )
+
+
+def write_kernel(
+    kernel: Kernel,
+    X: Any,
+    Y: Any,
+    output: str | PathLike[str],
+    *,
+    overwrite: bool = False,
+    threads: int | None = None,
+    shard: str | tuple[int, int] | None = None,
+    executor: Executor | None = None,
+    progress: bool = False,
+) -> tuple[int, int]:
+    """Stream the matrix of X against Y (None for X itself) to `.h5`, `.npy` or a `folder/`.
+
+    X and Y are paths of feature files, or anything that a kernel takes. A folder resumes and shards
+    as in `featurize`. Returns the matrix's shape.
+    """
+    share, target = (
+        scheduling.parse_shard(output, shard, executor, overwrite),
+        Path(output).absolute(),
+    )
+    sides = [Dataset(side) if isinstance(side, str | PathLike) else side for side in (X, Y)]
+    files = [side for side in sides if isinstance(side, Dataset)]
+    scheduling.check_apart(target, [data.path for data in files])
+    threads = scheduling.choose_threads(threads, executor)
+    comparison = Comparison(kernel, sides[0], sides[1], threads)
+    if not all(comparison.shape):
+        raise InputError("there are no structures to compare")
+
+    if not scheduling.is_folder(output):
+        claim(target, overwrite)
+        with Progress(comparison.shape[0] * comparison.shape[1], "entries", progress) as bar:
+            _write(comparison, target, [slice(0, n) for n in comparison.shape], {}, overwrite, bar)
+        return comparison.shape
+
+    if len(files) < 2 - comparison.symmetric or callable(kernel.metric):
+        raise InputError(
+            "a folder must be resumable, so it needs feature files and a built-in metric"
+        )
+    inputs = [{"name": data.path.name, "checksum": data.fingerprint} for data in files]
+    settings = {
+        "content": "kernel",
+        **_settings(kernel),
+        "symmetric": comparison.symmetric,
+        "input": inputs,
+    }
+    folder = Folder.start(target, settings, lambda: _plan(comparison), overwrite)
+    todo = {index: folder.plan[index] for index in scheduling.remaining(folder, share)}
+    sizes = {index: (a[1] - a[0]) * (b[1] - b[0]) for index, (a, b) in todo.items()}
+    check_space(target, sum(sizes.values()) * kernel.dtype.itemsize)
+    task = _MakeParts(kernel, sides, folder, threads)
+    scheduling.run_parts(task, sizes, "entries", executor, progress, len(folder))
+    return comparison.shape

@@ -1,0 +1,137 @@
+"""Pictures. Each function returns a matplotlib `Figure`, which `savefig` writes to a file."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .acsf.curves import curves
+from .acsf.descriptor import ACSF
+from .elements import SYMBOLS
+from .errors import InputError, require
+from .features import Rows
+from .neighbors.geometry import distances_and_angles
+from .similarity.embedding import kernel_pca
+from .structures import as_structures
+
+_SAMPLE_CENTERS = 20_000
+_MOST_LABELS = 60
+
+
+def _figure(width: float, height: float) -> Any:
+    return require("matplotlib.figure", "plot").Figure(
+        (width, height), dpi=150, layout="constrained"
+    )
+
+
+def _panel(axes: Any, grid: np.ndarray, rows: np.ndarray, data: np.ndarray) -> None:
+    counts, edges = np.histogram(data, 120, (0, grid[-1]))
+    axes.stairs(counts / max(counts.max(), 1), edges, fill=True, color="0.8", label="data")
+    colors = require("matplotlib", "plot").colormaps["viridis"](np.linspace(0, 0.9, len(rows)))
+    for row, color in zip(rows, colors, strict=True):
+        axes.plot(grid, row / max(abs(rows).max(), 1e-300), color=color, linewidth=1.2)
+    axes.set(xlim=(0, grid[-1]), yticks=[])
+    axes.spines[["left", "top", "right"]].set_visible(False)
+
+
+def coverage(acsf: ACSF, structures: Any = ()) -> Any:
+    """The descriptor's functions over histograms of the structures' distances and angles."""
+    batch = as_structures(structures)
+    atoms = len(batch.numbers)
+    centers = np.sort(np.random.default_rng(0).permutation(atoms)[:_SAMPLE_CENTERS])
+    reach = max((term.cutoff for term in acsf.terms if term.n_neighbors == 2), default=0.0)
+    distances, angles = distances_and_angles(acsf.engine.walk(batch, centers, None), reach)
+    lengths, turns = np.linspace(0.02, 1, 500) * acsf.cutoff, np.linspace(0, np.pi, 361)
+    shapes, near = curves(acsf.blocks, lengths, turns), lengths <= reach
+    panels = [
+        ("Two-body functions", "distance (Å)", lengths, shapes.two_body, distances),
+        (
+            "Three-body: radial factors",
+            "arm length (Å)",
+            lengths[near],
+            shapes.three_body[:, near],
+            distances,
+        ),
+        (
+            "Three-body: angular factors",
+            "angle (°)",
+            np.degrees(turns),
+            shapes.angular,
+            np.degrees(angles),
+        ),
+    ]
+    panels = [panel for panel in panels if panel[3].size]
+    figure = _figure(3.7 * len(panels), 2.9)
+    for axes, (title, label, *content) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
+    ):
+        _panel(axes, *content)  # type: ignore[arg-type]
+        axes.set(title=title, xlabel=label)
+    if atoms:
+        figure.axes[0].legend(frameon=False)
+    return figure
+
+
+def _block_ticks(acsf: ACSF) -> tuple[list[int], list[str]]:
+    """The first column and the neighbours of each block that all central elements share."""
+    shared = (block for block in acsf.blocks if block.term.center is None)
+    firsts = [next(run) for _, run in groupby(shared, lambda block: block.neighbors)]
+    names = [
+        "-".join(acsf.species[i] for i in block.neighbors or ()) or "weighted" for block in firsts
+    ]
+    return [block.column for block in firsts], names
+
+
+def heat_map(acsf: ACSF, features: Rows, index: int = 0) -> Any:
+    """One structure's rows, labelled by atom and by block. Blocks that are all zero are left out."""
+    one = features[[index]]
+    if not len(one.values) or one.n_features != acsf.n_features:
+        raise InputError(f"structure {index} has no rows, or not those of this descriptor")
+    starts, names = _block_ticks(acsf)
+    blocks = np.split(one.values, starts[1:], axis=1)
+    shown = [
+        (n, b)
+        for n, b in zip(names or [""], blocks, strict=True)
+        if b.any() or not one.values.any()
+    ]
+    values, edges = (
+        np.hstack([b for _, b in shown]),
+        np.cumsum([0, *(b.shape[1] for _, b in shown)]),
+    )
+    figure = _figure(10, 1.6 + 0.17 * min(len(values), 30))
+    axes, scale = figure.subplots(), require("matplotlib.colors", "plot").PowerNorm(0.5)
+    image = axes.imshow(values, aspect="auto", cmap="magma_r", norm=scale, interpolation="nearest")
+    figure.colorbar(image, label="value", pad=0.01)
+    axes.set(
+        title=f"Features of structure {features.ids[index]}".replace("$", r"\$"),
+        xlabel="column",
+        ylabel="atom",
+    )
+    if names and len(shown) <= _MOST_LABELS:
+        axes.set_xticks(
+            (edges[:-1] + edges[1:] - 1) / 2, [n for n, _ in shown], rotation=90 * (len(shown) > 20)
+        )
+        axes.set_xlabel("neighbours")
+        axes.vlines(edges[1:-1] - 0.5, -0.5, len(values) - 0.5, color="0.5", linewidth=0.5)
+    if one.numbers is not None and len(values) <= _MOST_LABELS:
+        axes.set_yticks(
+            range(len(values)), [f"{SYMBOLS[z]} {i}" for i, z in enumerate(one.numbers)], fontsize=7
+        )
+    return figure
+
+
+def kernel_map(matrix: ArrayLike, color: ArrayLike | None = None, label: str = "") -> Any:
+    """The first two kernel principal components, coloured by one number for each structure."""
+    points = kernel_pca(matrix)
+    if color is not None and (
+        np.shape(color) != (len(points),) or np.asarray(color).dtype.kind not in "biuf"
+    ):
+        raise InputError(f"the colour must be one number for each of the {len(points)} structures")
+    figure = _figure(5.6, 4.4)
+    axes = figure.subplots()
+    dots = axes.scatter(*points.T, c=color, s=np.clip(16_000 / len(points), 4, 36), linewidths=0)
+    axes.set(xlabel="kernel PC 1", ylabel="kernel PC 2")
+    if color is not None:
+        figure.colorbar(dots, label=label.replace("$", r"\$"))
+    return figure

@@ -1,0 +1,1 @@
+"""From files to `Structures`: a module per format, and one front that checks and batches."""

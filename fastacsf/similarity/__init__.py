@@ -1,0 +1,1 @@
+"""Kernels between whole structures, and searches with them. Knows nothing of ACSF."""

@@ -1,0 +1,203 @@
+"""REMatch: optimal transport with an entropy term.
+
+The coupling is P_ij = u_i K_ij v_j, with K_ij = exp((C_ij + g_j − max_j(C_ij + g_j))/α). The
+potential g lives in the log domain and absorbs ln v only when v grows, so most steps need no
+exponential. Each step makes the row sums exact, and the error is that of the column sums.
+"""
+
+import math
+from typing import NamedTuple
+
+from ..runtime.jit import jit
+from ..runtime.maths import exp, lane_max, log, maximum, where
+from ..runtime.memory import broadcast, lane, load, store
+from .pair import LANES, Pair, add_scaled, before, dot, fill, total
+
+_G, _U, _V, _COLUMN_SUMS, _STEP, _OLD_U, _OLD_V, _WEIGHTS = range(8)
+
+_DIRECT_SPREAD = 60.0  # of C/α, up to which no warm start from a larger α is needed
+_COOLING = 0.2
+_WARM_TOLERANCE = 0.02
+_LARGEST_SCALING = 1e30
+_LARGEST_RADIUS = 64.0
+
+
+class Entropic(NamedTuple):
+    alpha: float
+    tolerance: float  # on the kernel's value
+    max_iterations: int
+
+
+@jit
+def _rebuild(pair: Pair, old_alpha: float, alpha: float) -> None:
+    """Absorb v into g, and make K for a new α."""
+    g, v = pair.vectors[_G], pair.vectors[_V]
+    for at in range(0, pair.m, LANES):
+        store(g, at, load(g, at) + old_alpha * log(load(v, at)))
+    fill(v, pair.m, 1.0, 1.0)
+    for i in range(pair.n):
+        peak = broadcast(g, -math.inf)
+        for at in range(0, pair.m, LANES):
+            peak = maximum(load(pair.similarity, (i, at)) + load(g, at), peak)
+        top = lane(lane_max(peak), 0)
+        for at in range(0, pair.m, LANES):
+            gap = load(pair.similarity, (i, at)) + load(g, at) - top
+            store(pair.plan, (i, at), exp(gap * (1 / alpha)))
+
+
+@jit
+def _balance_rows(pair: Pair) -> float:
+    """Set u, and find the column sums, in one pass over K. Returns their total error."""
+    u, v, sums = pair.vectors[_U], pair.vectors[_V], pair.vectors[_COLUMN_SUMS]
+    fill(sums, pair.m, 0.0, 0.0)
+    for i in range(pair.n):
+        u[i] = scaling = 1 / (pair.n * dot(pair.plan[i], v, pair.m))
+        add_scaled(sums, scaling, pair.plan[i], 0, pair.m)
+    errors = broadcast(v, 0)
+    for at in range(0, pair.m, LANES):
+        store(sums, at, where(before(pair.m, at, v), load(sums, at) * load(v, at), 1 / pair.m))
+        errors += abs(load(sums, at) - 1 / pair.m)
+    return total(errors)
+
+
+@jit
+def _balance_columns(pair: Pair) -> bool:
+    """Sinkhorn's update of v. Returns whether v has grown enough to be absorbed."""
+    v, sums = pair.vectors[_V], pair.vectors[_COLUMN_SUMS]
+    extreme = broadcast(v, 1)
+    for at in range(0, pair.m, LANES):
+        scaling = load(v, at) / maximum(pair.m * load(sums, at), 1 / _LARGEST_SCALING)
+        store(v, at, scaling)
+        extreme = maximum(maximum(scaling, 1 / scaling), extreme)
+    return lane(lane_max(extreme), 0) > _LARGEST_SCALING
+
+
+@jit
+def _column_graph(pair: Pair) -> None:
+    """The upper triangle of n PᵀP. The Hessian by ln v is the Laplacian of these weights."""
+    u, v, row = pair.vectors[_U], pair.vectors[_V], pair.vectors[_WEIGHTS]
+    for j in range(pair.m):
+        fill(pair.square[j], pair.m, 0.0, 0.0)
+    for i in range(pair.n):
+        for at in range(0, pair.m, LANES):
+            store(row, at, u[i] * load(pair.plan, (i, at)) * load(v, at))
+        for j in range(pair.m):
+            if pair.n * row[j] > 1e-17:  # at small α, most of P is negligible
+                add_scaled(pair.square[j], pair.n * row[j], row, j & -LANES, pair.m)
+
+
+@jit
+def _newton_direction(pair: Pair, damping: float) -> None:
+    """Solve (Laplacian + damping) step = 1/m − column sums.
+
+    Nodes are eliminated one by one, and each pivot is formed as a sum of weights. Nothing is
+    subtracted, so the nearly disconnected graphs of small α lose no digits.
+    """
+    weights, step, leaks = pair.square, pair.vectors[_STEP], pair.vectors[_WEIGHTS]
+    for at in range(0, pair.m, LANES):
+        store(step, at, 1 / pair.m - load(pair.vectors, (_COLUMN_SUMS, at)))
+    fill(leaks, pair.m, damping, 0.0)
+    for j in range(pair.m):
+        row, start = weights[j], j & -LANES
+        store(row, start, where(before(j + 1, start, row), 0, load(row, start)))
+        degree = broadcast(row, 0)
+        for at in range(start, pair.m, LANES):
+            degree += load(row, at)
+        inverse = 1 / (leaks[j] + total(degree))
+        step[j] *= inverse
+        add_scaled(step, step[j], row, start, pair.m)
+        add_scaled(leaks, leaks[j] * inverse, row, start, pair.m)
+        for k in range(j + 1, pair.m):
+            if row[k] * inverse > 1e-17:
+                add_scaled(weights[k], row[k] * inverse, row, k & -LANES, pair.m)
+        leaks[j] = inverse
+    for j in range(pair.m - 1, -1, -1):
+        start = j & -LANES
+        step[j] += leaks[j] * dot(weights[j, start:], step[start:], pair.m - start)
+
+
+@jit
+def _newton_step(pair: Pair, error: float, radius: float) -> float:
+    """Move ln v by at most `radius`, uphill on the dual. Returns the radius for the next step."""
+    u, v, step = pair.vectors[_U], pair.vectors[_V], pair.vectors[_STEP]
+    old_u, old_v = pair.vectors[_OLD_U], pair.vectors[_OLD_V]
+    _column_graph(pair)
+    _newton_direction(pair, 0.25 * error / (pair.m * radius))
+    longest = mean = 0.0
+    for j in range(pair.m):
+        old_v[j], longest, mean = v[j], max(longest, abs(step[j])), mean + step[j] / pair.m
+    for i in range(pair.n):
+        old_u[i] = u[i]
+    length = full_length = min(1.0, radius / longest)
+    while True:
+        for at in range(0, pair.m, LANES):
+            moved = load(old_v, at) * exp(length * load(step, at))
+            store(v, at, where(before(pair.m, at, v), moved, 1))
+        _balance_rows(pair)
+        # The dual is mean(ln u) + mean(ln v).
+        gains = broadcast(u, 0)
+        for at in range(0, pair.n, LANES):
+            gains += where(before(pair.n, at, u), log(load(u, at) / load(old_u, at)), 0)
+        if total(gains) / pair.n + length * mean > -1e-13 or length < 1e-6 * full_length:
+            break
+        length *= 0.25
+    return min(2 * radius, _LARGEST_RADIUS) if length == full_length else max(length * longest, 1.0)
+
+
+@jit
+def _converge(pair: Pair, alpha: float, tolerance: float, budget: int) -> int:
+    """Iterate at one α. Returns what is left of the budget, which is negative on failure."""
+    # About as many plain steps as two Newton steps cost.
+    patience = 10 + pair.m * (1 + pair.m // pair.n) // 2
+    checkpoint, radius = math.inf, 2.0
+    for steps in range(budget + 1):
+        error = _balance_rows(pair)
+        if error <= tolerance:
+            return budget - steps
+        if steps % 4 == 3:
+            # Four steps shrank the error by `rate`. Would plain steps get there soon?
+            rate, checkpoint = error / checkpoint, error
+            stalled = rate >= 1 or 4 * math.log(tolerance / error) < patience * math.log(
+                rate + 1e-300
+            )
+            if stalled and (steps >= patience // 4 or error < _WARM_TOLERANCE):
+                radius = _newton_step(pair, error, radius)
+        if _balance_columns(pair):
+            _rebuild(pair, alpha, alpha)
+    return -1
+
+
+@jit
+def solve_entropic(settings: Entropic, pair: Pair) -> float:
+    """Σ P C, or NaN if the iterations do not converge."""
+    spread, size = pair.high - pair.low, max(abs(pair.low), abs(pair.high))
+    # The value moves by about the spread of C times the marginal error. Small values get a
+    # relative tolerance, since normalising will scale them up.
+    scale = min(1.0, max(abs(pair.mean), size / max(pair.n, pair.m)))
+    tolerance = min(max(0.1 * settings.tolerance * scale / spread, 1e-13), settings.tolerance)
+    # Below this α the exponents are rounding noise, and the value no longer changes.
+    final_alpha = max(settings.alpha, 1e-12 * size)
+
+    fill(pair.vectors[_G], pair.m, 0.0, 0.0)
+    fill(pair.vectors[_V], pair.m, 1.0, 1.0)
+    alpha = old_alpha = max(final_alpha, spread / _DIRECT_SPREAD)
+    budget = settings.max_iterations
+    while True:
+        _rebuild(pair, old_alpha, alpha)
+        last = alpha == final_alpha
+        budget = _converge(
+            pair, alpha, tolerance if last else _WARM_TOLERANCE / pair.m**0.5, budget
+        )
+        if budget < 0:
+            return math.nan
+        if last:
+            break
+        old_alpha, alpha = alpha, max(final_alpha, _COOLING * alpha)
+
+    u, v, value = pair.vectors[_U], pair.vectors[_V], broadcast(pair.plan, 0)
+    for i in range(pair.n):
+        for at in range(0, pair.m, LANES):
+            coupling = u[i] * load(pair.plan, (i, at)) * load(v, at)
+            store(pair.plan, (i, at), coupling)
+            value += coupling * load(pair.similarity, (i, at))
+    return total(value)

@@ -1,0 +1,100 @@
+"""A file or a folder as one list of parts, of which only a few are open at a time."""
+
+import os
+import resource
+import threading
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..errors import InputError
+from .folder import Folder
+from .layout import open_file, read_rows, reading
+
+_MOST_OPEN = 256
+_ID_DATASETS = ("ids", "skipped/ids")
+
+
+class Parts:
+    """Safe to share between threads, and to use after a fork or a pickle."""
+
+    def __init__(self, path: Any, content: str | None = None) -> None:
+        self.path = Path(path).absolute() if isinstance(path, str | os.PathLike) else path
+        self.folder = None
+        if isinstance(self.path, Path) and self.path.is_dir():
+            self.folder = Folder.open(self.path)
+            self.folder.check_complete()
+        self._forget_handles()
+        self.attributes = dict(self.file(0).attrs)
+        if content not in (None, self.attributes.get("content")):
+            self.close()
+            raise InputError(f"{path} holds a {self.attributes.get('content')}, not {content}")
+        # A part that began in the middle of a file numbered its frames from there.
+        self._first_frames, self.counts, frame = [], [], 0
+        for index in range(len(self)):
+            with reading(self.name(index)):
+                attributes = self.file(index).attrs
+                frame *= "continues" in attributes
+                self._first_frames.append(frame)
+                self.counts.append(int(attributes["count"]))
+                frame += self.counts[-1] + int(attributes.get("skipped", 0))
+
+    def _forget_handles(self) -> None:
+        self._open: OrderedDict[int, dict[str, Any]] = OrderedDict()
+        self._process, self._lock = os.getpid(), threading.RLock()
+        allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._most_open = max(1, min(allowed // 8, _MOST_OPEN)) if allowed > 0 else _MOST_OPEN
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_open": None, "_lock": None, "_process": None}
+
+    def __len__(self) -> int:
+        return 1 if self.folder is None else len(self.folder)
+
+    def name(self, index: int) -> Any:
+        return self.path if self.folder is None else self.folder.part_path(index)
+
+    def _own_lock(self) -> Any:
+        if self._process != os.getpid():
+            self._forget_handles()
+        return self._lock
+
+    def _handles(self, index: int) -> dict[str, Any]:
+        if index not in self._open:
+            if len(self._open) >= self._most_open:
+                self._open.popitem(last=False)[1]["/"].close()
+            file = open_file(self.path) if self.folder is None else self.folder.open_part(index)
+            self._open[index] = {"/": file}
+        self._open.move_to_end(index)
+        return self._open[index]
+
+    def file(self, index: int) -> h5py.File:
+        """Valid until another part is used."""
+        with self._own_lock():
+            return self._handles(index)["/"]
+
+    def read(self, index: int, name: str, rows: slice = slice(None)) -> np.ndarray:
+        with self._own_lock(), reading(self.name(index)):
+            handles = self._handles(index)
+            if name not in handles:
+                handles[name] = handles["/"][name]
+            values = read_rows(handles[name], rows)
+        return self.renumbered(index, name, values)
+
+    def renumbered(self, index: int, name: str, values: np.ndarray) -> np.ndarray:
+        """Ids of the form `source@byte:i` as `source:frame`. Other values stay as they are."""
+        if name not in _ID_DATASETS or not self._first_frames[index] or not len(values):
+            return values
+        start = str(values[0]).rpartition(":")[0]
+        frames = (
+            np.strings.replace(values, f"{start}:", "").astype(np.int64) + self._first_frames[index]
+        )
+        return np.strings.add(f"{start.rpartition('@')[0]}:", frames.astype("T"))
+
+    def close(self) -> None:
+        with self._own_lock():
+            while self._open:
+                self._open.popitem()[1]["/"].close()

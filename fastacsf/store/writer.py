@@ -1,0 +1,163 @@
+"""Appends arrays to the datasets of one new HDF5 file, in bounded memory."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from ..errors import require
+from ..version import __version__
+from .layout import COUNTED, FORMAT_VERSION, checksum
+from .sealing import Draft, sealed
+
+_BULK = ("features", "jacobian/values", "jacobian/strain")
+_BULK_CHUNK, _COMPRESSED_CHUNK, _SMALL_CHUNK = 1 << 21, 1 << 18, 1 << 17
+_TEXT_ROWS = 4096
+
+
+class Compressor:
+    """Makes the chunks of HDF5's Blosc filter ourselves, since HDF5 would use only one thread."""
+
+    def __init__(self, threads: int) -> None:
+        plugin = require("hdf5plugin", "compress")
+        # Rows are mostly long runs of zeros, which shuffling the bytes would only break up.
+        self.filter = plugin.Blosc("lz4", 5, plugin.Blosc.NOSHUFFLE)
+        self._codec = require("numcodecs", "compress").Blosc("lz4", 5, shuffle=0)
+        self._threads, self._pool = threads, ThreadPoolExecutor(threads)
+
+    def encode(self, chunks: np.ndarray) -> Iterable[bytes]:
+        shares = np.array_split(chunks, self._threads)
+        done = self._pool.map(lambda share: list(map(self._codec.encode, share)), shares)
+        return (chunk for share in done for chunk in share)
+
+
+class _Appender:
+    """One growing dataset. Whole chunks go straight to the file; HDF5's chunk cache, which
+    crashes on a full disk, is never involved."""
+
+    def __init__(
+        self, file: h5py.File, name: str, like: np.ndarray, compressor: Compressor | None
+    ) -> None:
+        self._file, self._name, self._text = file, name, like.dtype.kind == "T"
+        self._compressor = compressor if name in _BULK else None
+        size = (
+            _COMPRESSED_CHUNK
+            if self._compressor
+            else _BULK_CHUNK
+            if name in _BULK
+            else _SMALL_CHUNK
+        )
+        row_bytes = like.dtype.itemsize * int(np.prod(like.shape[1:]))
+        rows = _TEXT_ROWS if self._text else max(1, size // max(row_bytes, 1))
+        self._carry, self._held = np.empty((rows, *like.shape[1:]), like.dtype), 0
+        self._dataset: h5py.Dataset | None = None
+        self._rows = self._checksum = 0
+
+    def append(self, values: np.ndarray) -> None:
+        self._checksum = checksum(values, self._checksum)
+        step = len(self._carry)
+        while len(values):
+            if self._held or len(values) < step:
+                taken = min(step - self._held, len(values))
+                self._carry[self._held : self._held + taken] = values[:taken]
+                self._held = (self._held + taken) % step
+                if not self._held:
+                    self._write(self._carry, step)
+            else:
+                taken = len(values) // step * step
+                self._write(np.ascontiguousarray(values[:taken]), taken)
+            values = values[taken:]
+
+    def _create(self, **layout: Any) -> h5py.Dataset:
+        dtype = h5py.string_dtype() if self._text else self._carry.dtype
+        return self._file.create_dataset(self._name, dtype=dtype, **layout)
+
+    def _write(self, values: np.ndarray, rows: int) -> None:
+        """Write whole chunks, of which the first `rows` rows count."""
+        step, *row = self._carry.shape
+        if self._dataset is None:
+            options = self._compressor.filter if self._compressor else {}
+            self._dataset = self._create(
+                shape=(0, *row), maxshape=(None, *row), chunks=(step, *row), **options
+            )
+        start, self._rows = self._rows, self._rows + rows
+        self._dataset.resize(self._rows, axis=0)
+        if self._text:
+            self._dataset[start:] = values[:rows]
+            return
+        chunks = values.reshape(len(values) // step, -1).view(np.uint8)
+        for i, chunk in enumerate(self._compressor.encode(chunks) if self._compressor else chunks):
+            self._dataset.id.write_direct_chunk((start + i * step, *[0] * len(row)), chunk)
+
+    def finish(self) -> None:
+        if self._dataset is None and not (self._compressor and self._held):
+            rest = self._carry[: self._held]
+            self._dataset = self._create(shape=rest.shape)
+            if rest.size:
+                self._dataset[...] = rest
+        elif self._held:
+            self._carry[self._held :] = "" if self._text else 0
+            self._write(self._carry, self._held)
+        assert self._dataset is not None
+        self._dataset.attrs["crc32"] = np.uint32(self._checksum)
+
+
+class Writer:
+    """A file under construction. The first array appended to a dataset fixes its dtype and width."""
+
+    def __init__(self, draft: Draft, compressor: Compressor | None = None) -> None:
+        self.draft, self._compressor = draft, compressor
+        self._appenders: dict[str, _Appender] = {}
+        self._totals = dict.fromkeys(COUNTED, 0)
+        with draft.writing():
+            self.file = h5py.File(draft.path, "w", locking=False, rdcc_nbytes=0)
+
+    def append(self, arrays: Mapping[str, np.ndarray]) -> None:
+        with self.draft.writing():
+            for name, values in arrays.items():
+                is_new = name not in self._appenders
+                if name in COUNTED:
+                    values = np.cumsum(np.concatenate([[self._totals[name]], values]))[not is_new :]
+                    self._totals[name] = values[-1] if len(values) else self._totals[name]
+                if is_new:
+                    self._appenders[name] = _Appender(self.file, name, values, self._compressor)
+                self._appenders[name].append(values)
+
+    def close(self, attributes: Mapping[str, Any]) -> None:
+        with self.draft.writing():
+            for appender in self._appenders.values():
+                appender.finish()
+            self.file.attrs.update(attributes, format_version=FORMAT_VERSION, version=__version__)
+            if self._compressor:
+                self.file.attrs["compression"] = "blosc"
+            self.file.flush()
+            self.file.close()
+
+    def abandon(self) -> None:
+        """Remove the draft if it is still there."""
+        if self.file:
+            with suppress(OSError, RuntimeError):
+                self.file.close()
+        self.draft.discard()
+
+
+@contextmanager
+def writing(
+    path: Path,
+    attributes: Mapping[str, Any],
+    overwrite: bool = True,
+    compressor: Compressor | None = None,
+) -> Iterator[Writer]:
+    """A writer whose file gets its name only if the block ends without an error."""
+    with sealed(path, overwrite) as draft:
+        writer = Writer(draft, compressor)
+        try:
+            yield writer
+            writer.close(attributes)
+        except BaseException:
+            writer.abandon()
+            raise

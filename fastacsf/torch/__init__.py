@@ -1,0 +1,10 @@
+"""PyTorch: differentiable symmetry functions, and a dataset over stored features."""
+
+from ..errors import require
+
+require("torch", "torch")
+
+from .data import FeatureDataset, collate  # noqa: E402
+from .module import SymmetryFunctions  # noqa: E402
+
+__all__ = ["FeatureDataset", "SymmetryFunctions", "collate"]

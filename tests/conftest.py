@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+import fastacsf as fa
+
+from .samples import QM9, ROOT
+
+
+@pytest.fixture(scope="session")
+def qm9():
+    return fa.read(QM9, keep="U0")
+
+
+@pytest.fixture(scope="session")
+def acsf():
+    return fa.ACSF.ani2x()
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a new interpreter in the test's own folder."""
+
+    def run(*arguments, status=0, environment=(), **keywords):
+        variables = {**os.environ, "PYTHONPATH": str(ROOT), **dict(environment)}
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(
+            command, capture_output=True, text=True, cwd=tmp_path, env=variables, timeout=600, **keywords
+        )
+        assert status is None or done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def cli(python):
+    def run(*arguments, **keywords):
+        done = python("-m", "fastacsf", *arguments, **keywords)
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run
