@@ -6,11 +6,6 @@ our layout.
 
 import numpy as np
 
-BEHLER = {
-    "g2": [(eta, shift) for eta in (0.5, 4) for shift in range(6)],
-    "g4": [(eta, z, sign) for eta in (0.005, 0.05) for z in (1, 2, 4, 16) for sign in (1, -1)],
-}
-
 
 def _torchani_computer(acsf, neighborlist):
     import torch
@@ -92,3 +87,42 @@ def dscribe(acsf, images, g2=None, g4=None, g5=None):
     periodic = bool(images[0].pbc.any())
     descriptor = ACSF(acsf.cutoff, g2, None, g4, g5, species=_elements(acsf), periodic=periodic)
     return lambda: [descriptor.create(atoms) for atoms in images], np.concatenate
+
+
+def batched_sinkhorn(features, alpha, tolerance=1e-6):
+    """REMatch as one would write it in PyTorch: a row of the matrix at a time, padded and masked."""
+    import torch
+
+    padded = features.padded()
+    rows, masses = torch.tensor(padded.values), torch.tensor(padded.mask / padded.mask.sum(1, keepdims=True))
+
+    def against_the_rest(i):
+        own, b = rows[i, padded.mask[i]], masses[i:]
+        similarity = rows[i:] @ own.T
+        kernel, v = torch.exp((similarity - 1) / alpha), torch.ones(len(b), len(own), 1, dtype=rows.dtype)
+        while True:
+            u = b[:, :, None] / (kernel @ v)
+            sums = kernel.mT @ u
+            if (sums * v - 1 / len(own)).abs().sum(1).max() < tolerance:
+                return (u * kernel * v.mT * similarity).sum((1, 2))
+            v = 1 / (len(own) * sums)
+
+    def run():
+        matrix = np.zeros((len(rows), len(rows)))
+        for i in range(len(rows)):
+            matrix[i, i:] = matrix[i:, i] = against_the_rest(i)
+        return matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+
+    return run
+
+
+def pot(X, Y, alpha=0):
+    import ot
+
+    def one(x, y):
+        cost = 1 - x @ y.T
+        if not alpha:
+            return 1 - ot.emd2([], [], cost, numItermax=10**8)
+        return 1 - ot.sinkhorn2(ot.unif(len(x)), ot.unif(len(y)), cost, alpha, numItermax=10**6, stopThr=1e-8)
+
+    return lambda: np.array([[one(x, y) for y in Y] for x in X])

@@ -37,7 +37,10 @@ def function_line(kind, subtypes):
 
 def settings(cutoff_type, kinds, count, subtypes=SUBTYPES):
     lines = {function_line(kind, subtypes): None for kind in kinds for _ in range(count)}
-    lines |= {f"symfunction_short {element} {kinds[0]} H {'0.1 0 4' if kinds[0] == 2 else '0 4 ' + subtypes[0]}": None for element in ELEMENTS}
+    lines |= {
+        f"symfunction_short {element} {kinds[0]} H {'0.1 0 4' if kinds[0] == 2 else '0 4 ' + subtypes[0]}": None
+        for element in ELEMENTS
+    }
     head = ["number_of_elements 3", f"elements {' '.join(ELEMENTS)}", f"cutoff_type {cutoff_type}"]
     return "\n".join([*head, *lines]) + "\n"
 
@@ -82,5 +85,7 @@ if __name__ == "__main__":
     setups["compact angular"] = settings("1", (20, 21, 22, 24, 25), 50, ("p2", "p2a"))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        cases = {name: {"input.nn": text, "values": values(text, data)} for name, text in setups.items()}
+        cases = {
+            name: {"input.nn": text, "values": values(text, data)} for name, text in setups.items()
+        }
     TARGET.write_text(json.dumps({"input.data": data, "cases": cases}) + "\n")

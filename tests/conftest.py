@@ -27,7 +27,13 @@ def python(tmp_path):
         variables = {**os.environ, "PYTHONPATH": str(ROOT), **dict(environment)}
         command = [sys.executable, *map(str, arguments)]
         done = subprocess.run(
-            command, capture_output=True, text=True, cwd=tmp_path, env=variables, timeout=600, **keywords
+            command,
+            capture_output=True,
+            text=True,
+            cwd=tmp_path,
+            env=variables,
+            timeout=600,
+            **keywords,
         )
         assert status is None or done.returncode == status, done.stdout + done.stderr
         return done

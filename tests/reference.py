@@ -46,7 +46,9 @@ def two_body(term, r):
 
 
 def grid(radial, angular):
-    return (radial[:, :, None] * angular[:, None, :]).reshape(-1, radial.shape[1] * angular.shape[1])
+    return (radial[:, :, None] * angular[:, None, :]).reshape(
+        -1, radial.shape[1] * angular.shape[1]
+    )
 
 
 def three_body(term, a, b, c, theta):

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 from ase import Atoms
 from ase.build import molecule as named
+
+import fastacsf as fa
 
 ROOT = Path(__file__).resolve().parents[1]
 QM9 = ROOT / "examples/qm9_sample.xyz"
@@ -58,3 +61,21 @@ def assert_close(values, expected, tolerance=None):
     assert values.shape == expected.shape
     scale = np.maximum(abs(expected).max(axis=-1, keepdims=True, initial=0), 1)
     assert (abs(values - expected) / scale).max(initial=0) <= tolerance
+
+
+def contents(path):
+    """Every dataset of an HDF5 file, through plain h5py."""
+    found = {}
+
+    def note(name, node):
+        if isinstance(node, h5py.Dataset):
+            found[name] = (node.asstr() if node.dtype.kind == "O" else node)[...]
+
+    with h5py.File(path) as file:
+        file.visititems(note)
+    return found
+
+
+def assert_same_output(folder, file):
+    fa.merge(folder, merged := file.with_name("merged.h5"), overwrite=True)
+    np.testing.assert_equal(contents(merged), contents(file))

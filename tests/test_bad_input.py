@@ -19,10 +19,16 @@ def water(**changes):
     [
         (water(numbers=[8, 1, 26]), "atom 2 is Fe, which is not in species"),
         (water(numbers=[8, 200, 1]), "atom 1 has atomic number 200"),
-        (water(positions=[[0, 0, 0], [1, np.nan, 0], [2, 0, 0]]), "atom 1 has a coordinate that is not"),
+        (
+            water(positions=[[0, 0, 0], [1, np.nan, 0], [2, 0, 0]]),
+            "atom 1 has a coordinate that is not",
+        ),
         (water(positions=[[0, 0, 0], [1, 0, 0], [-np.inf, 0, 0]]), "atom 2 has a coordinate"),
         (water(positions=[[0, 0, 0], [1, 0, 0], [1, 0, 0]]), "atom 1 coincides with atom 2"),
-        (Atoms("H2", [[0, 0, 0], [4, 0, 0]], cell=[4] * 3, pbc=True), "atom 0 coincides with atom 1 or"),
+        (
+            Atoms("H2", [[0, 0, 0], [4, 0, 0]], cell=[4] * 3, pbc=True),
+            "atom 0 coincides with atom 1 or",
+        ),
         (water(pbc=True), "the cell .* is singular"),
         (water(cell=[[3, 0, 0], [0, 3, 0], [3, 3, 0]], pbc=True), "the cell .* is singular"),
         (water(cell=[[3, 0, 0], [6, 0, 0], [0, 0, 3]], pbc=[1, 1, 0]), "the cell .* is singular"),

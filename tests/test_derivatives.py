@@ -25,7 +25,10 @@ def finite_differences(acsf, atoms, step=1e-6):
     n = len(atoms)
     by_position = [slope(shift.reshape(n, 3), 0) for shift in np.eye(3 * n)]
     by_strain = [slope(0, strain.reshape(3, 3)) for strain in np.eye(9)]
-    return (np.stack(each, axis=1).reshape(n, -1, 3, acsf.n_features) for each in (by_position, by_strain))
+    return (
+        np.stack(each, axis=1).reshape(n, -1, 3, acsf.n_features)
+        for each in (by_position, by_strain)
+    )
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -42,8 +45,12 @@ def test_every_family_against_finite_differences(family):
         assert_close(jacobian.dense(index), by_position, 2e-6)
         assert_close(jacobian.strain[own], by_strain, 2e-6)
         assert_close(rates[own], np.einsum("caxf,ax->cf", by_position, moves[own]), 2e-6)
-        assert_close(gradient.positions[own], np.einsum("caxf,cf->ax", by_position, weights[own]), 2e-5)
-        assert_close(gradient.strain[index], np.einsum("cabf,cf->ab", by_strain, weights[own]), 2e-5)
+        assert_close(
+            gradient.positions[own], np.einsum("caxf,cf->ax", by_position, weights[own]), 2e-5
+        )
+        assert_close(
+            gradient.strain[index], np.einsum("cabf,cf->ab", by_strain, weights[own]), 2e-5
+        )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

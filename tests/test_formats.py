@@ -26,7 +26,9 @@ def frame(element):
 def expected_files():
     if not SHARED.is_dir():
         return []
-    return list(csv.DictReader((SHARED / "files/EXPECTED.tsv").read_text().splitlines(), delimiter="\t"))
+    return list(
+        csv.DictReader((SHARED / "files/EXPECTED.tsv").read_text().splitlines(), delimiter="\t")
+    )
 
 
 @needs_shared
@@ -40,7 +42,10 @@ def test_public_files(row):
             fa.read(path)
     else:
         structures = fa.read(path)
-        assert (len(structures), len(structures.numbers)) == (int(row["structures"]), int(row["atoms"]))
+        assert (len(structures), len(structures.numbers)) == (
+            int(row["structures"]),
+            int(row["atoms"]),
+        )
 
 
 @pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
@@ -55,13 +60,26 @@ def test_compression_and_cut_files(tmp_path, qm9, suffix):
 
 
 def test_order_of_inputs_and_folders(tmp_path):
-    files = {"z.xyz": "H", "d/b.xyz": "N", "d/a/x.xyz": "C", "d/c.xyz": "O", "d/.c.xyz": "U", "d/README": "U"}
+    files = {
+        "z.xyz": "H",
+        "d/b.xyz": "N",
+        "d/a/x.xyz": "C",
+        "d/c.xyz": "O",
+        "d/.c.xyz": "U",
+        "d/README": "U",
+    }
     for name, element in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True, parents=True)
         (tmp_path / name).write_text(frame(element).rstrip())
     ase.io.write(tmp_path / "d/bb.traj", ase.Atoms("F"))
     structures = fa.read([tmp_path / "z.xyz", tmp_path / "d"])
-    assert structures.ids.tolist() == ["z.xyz:0", "d/a/x.xyz:0", "d/b.xyz:0", "d/bb.traj:0", "d/c.xyz:0"]
+    assert structures.ids.tolist() == [
+        "z.xyz:0",
+        "d/a/x.xyz:0",
+        "d/b.xyz:0",
+        "d/bb.traj:0",
+        "d/c.xyz:0",
+    ]
     assert structures.numbers.tolist() == [1, 6, 7, 9, 8]
     (tmp_path / "d/b.xyz").write_text("")
     with pytest.raises(fa.InputError, match="d/b.xyz: the file holds no structure"):
@@ -70,7 +88,9 @@ def test_order_of_inputs_and_folders(tmp_path):
         fa.read(tmp_path / "nothing.xyz")
 
 
-@pytest.mark.parametrize(("name", "mode"), [("a.tar", "w"), ("a.tgz", "w:gz"), ("a.tar.bz2", "w:bz2")])
+@pytest.mark.parametrize(
+    ("name", "mode"), [("a.tar", "w"), ("a.tgz", "w:gz"), ("a.tar.bz2", "w:bz2")]
+)
 def test_archives(tmp_path, name, mode):
     ase.io.write(tmp_path / "POSCAR", samples.crystal())
     with tarfile.open(tmp_path / name, mode) as archive:
@@ -79,7 +99,9 @@ def test_archives(tmp_path, name, mode):
             header.size = len(frame(element))
             archive.addfile(header, io.BytesIO(frame(element).encode()))
         archive.add(tmp_path / "POSCAR", "POSCAR")
-    assert fa.read(tmp_path / name).ids.tolist() == [f"{name}/{m}:0" for m in ("b.xyz", "a.xyz", "POSCAR")]
+    assert fa.read(tmp_path / name).ids.tolist() == [
+        f"{name}/{m}:0" for m in ("b.xyz", "a.xyz", "POSCAR")
+    ]
     whole = (tmp_path / name).read_bytes()
     for length in (516, 1024, 1100) if mode == "w" else (len(whole) // 2, len(whole) - 4):
         (tmp_path / name).write_bytes(whole[:length])

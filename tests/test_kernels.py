@@ -25,7 +25,9 @@ def features(acsf, qm9):
 
 def random_rows(seed, sizes, width=7):
     rng = np.random.default_rng(seed)
-    return [rng.random((size, width)) * (rng.random(width) < 0.8) + np.eye(width)[0] for size in sizes]
+    return [
+        rng.random((size, width)) * (rng.random(width) < 0.8) + np.eye(width)[0] for size in sizes
+    ]
 
 
 def each_pair(value, metric, X, Y):
@@ -79,10 +81,14 @@ def test_bounds_and_symmetry(features, alpha, scale):
 def test_limits_of_alpha(features):
     assert np.array_equal(fa.REMatchKernel(0)(features), fa.BestMatchKernel()(features))
     assert np.array_equal(fa.REMatchKernel(np.inf)(features), fa.AverageKernel()(features))
-    np.testing.assert_allclose(fa.REMatchKernel(1e9)(features), fa.AverageKernel()(features), atol=1e-6)
+    np.testing.assert_allclose(
+        fa.REMatchKernel(1e9)(features), fa.AverageKernel()(features), atol=1e-6
+    )
 
 
-@pytest.mark.parametrize("kernel", [fa.BestMatchKernel(normalize=False), fa.REMatchKernel(1e-4, normalize=False)])
+@pytest.mark.parametrize(
+    "kernel", [fa.BestMatchKernel(normalize=False), fa.REMatchKernel(1e-4, normalize=False)]
+)
 def test_ties_end(acsf, kernel):
     diamond = bulk("C", cubic=True)
     images = [samples.named("C6H6"), samples.named("CH4"), diamond * 3, diamond * (2, 2, 1)]
@@ -112,7 +118,14 @@ def test_isolated_atoms_are_identical_under_cosine(kind):
     np.testing.assert_allclose(values, [[1, 1, 0], [1, 1, 0], [0, 0, 1]], atol=1e-12)
 
 
-@pytest.mark.parametrize(("kind", "value"), [(fa.AverageKernel, np.mean), (fa.BestMatchKernel, reference.best_match), (fa.SumKernel, np.sum)])
+@pytest.mark.parametrize(
+    ("kind", "value"),
+    [
+        (fa.AverageKernel, np.mean),
+        (fa.BestMatchKernel, reference.best_match),
+        (fa.SumKernel, np.sum),
+    ],
+)
 @pytest.mark.parametrize("metric", ["cosine", METRICS["cosine"]])
 def test_match_species(features, kind, value, metric):
     A, B = features[4:5], features[30:31]
@@ -131,7 +144,9 @@ def test_a_metric_of_two_rows_or_of_two_matrices():
 @pytest.mark.parametrize("kind", KERNELS)
 def test_one_row_structures(kind):
     vectors = np.random.default_rng(0).normal(size=(9, 5)) + 1e5  # far out, so |x|² − 2xy cancels
-    np.testing.assert_allclose(kind(metric="gaussian", gamma=0.2)(vectors), METRICS["rbf"](vectors, vectors))
+    np.testing.assert_allclose(
+        kind(metric="gaussian", gamma=0.2)(vectors), METRICS["rbf"](vectors, vectors)
+    )
 
 
 def test_float32_on_request(features):
@@ -154,11 +169,20 @@ def test_same_bits_however_the_work_is_cut(features, monkeypatch):
         (lambda: fa.REMatchKernel(np.nan), "alpha must be"),
         (lambda: fa.AverageKernel(metric="euclid"), "metric must be one of"),
         (lambda: fa.AverageKernel(gamma=-1), "gamma must be"),
-        (lambda: fa.AverageKernel()([np.eye(2), [[0, 1], [np.nan, 1]]]), "structure 1 of X: atom 1"),
+        (
+            lambda: fa.AverageKernel()([np.eye(2), [[0, 1], [np.nan, 1]]]),
+            "structure 1 of X: atom 1",
+        ),
         (lambda: fa.REMatchKernel()([np.eye(2)], [[[np.inf, 1]]]), "structure 0 of Y: atom 0"),
         (lambda: fa.AverageKernel()([np.eye(2), np.eye(3)]), "structure 1 of X has 3 features"),
-        (lambda: fa.AverageKernel()([np.eye(2)], [np.eye(3)]), "X has 2 features in a row, but Y has 3"),
-        (lambda: fa.BestMatchKernel()([np.eye(2), np.empty((0, 2))]), "structure 1 of X has no atoms"),
+        (
+            lambda: fa.AverageKernel()([np.eye(2)], [np.eye(3)]),
+            "X has 2 features in a row, but Y has 3",
+        ),
+        (
+            lambda: fa.BestMatchKernel()([np.eye(2), np.empty((0, 2))]),
+            "structure 1 of X has no atoms",
+        ),
         (lambda: fa.BestMatchKernel()([np.ones((20_000, 1))]), "more than the limit"),
         (lambda: fa.AverageKernel(metric="linear")([np.zeros((2, 2))]), "cannot be normalised"),
         (lambda: fa.AverageKernel(match_species=True)([np.eye(2)]), "needs the atomic numbers"),
@@ -204,5 +228,5 @@ def test_searches_agree_with_the_full_matrix(features, normalize, monkeypatch):
     assert found.distances == pytest.approx(np.sort(distances)[:, :9], abs=1e-5)
     assert fa.nearest(kernel, features[[9, 2]], features).indices.tolist() == [[9], [2]]
 
-    pairs = fa.near_duplicates(kernel, features, threshold=0.9)
-    assert pairs.indices.tolist() == np.argwhere(np.triu(matrix >= 0.9, 1)).tolist() != []
+    pairs = fa.near_duplicates(kernel, features, threshold=0.7)
+    assert pairs.indices.tolist() == np.argwhere(np.triu(matrix >= 0.7, 1)).tolist() != []

@@ -26,12 +26,19 @@ def test_every_type_and_cutoff_equals_n2p2(case, tmp_path):
 
 
 @needs_shared
-@pytest.mark.parametrize(("name", "unit"), [("water", "bohr"), ("cu2s", "angstrom"), ("dmabn", "bohr")])
+@pytest.mark.parametrize(
+    ("name", "unit"), [("water", "bohr"), ("cu2s", "angstrom"), ("dmabn", "bohr")]
+)
 def test_published_set_ups(name, unit):
     folder = SHARED / "n2p2" / name
     acsf = fa.ACSF.from_n2p2(folder / "input.nn", unit, dtype="float64")
-    rows = [np.array(line.split()[1:], float) for line in (folder / "expected.txt").read_text().splitlines()]
-    assert_rows(acsf.compute(fa.read(folder / "input.data", length_unit=unit)).values[: len(rows)], rows)
+    rows = [
+        np.array(line.split()[1:], float)
+        for line in (folder / "expected.txt").read_text().splitlines()
+    ]
+    assert_rows(
+        acsf.compute(fa.read(folder / "input.data", length_unit=unit)).values[: len(rows)], rows
+    )
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,9 @@ def test_out_is_filled_in_place(acsf, qm9):
 
 
 def test_empty_and_single_atom_structures(acsf):
-    features = acsf.compute([Atoms(), Atoms("H"), samples.molecule(), Atoms(cell=[3] * 3, pbc=True)])
+    features = acsf.compute(
+        [Atoms(), Atoms("H"), samples.molecule(), Atoms(cell=[3] * 3, pbc=True)]
+    )
     assert [len(rows) for rows in features] == [0, 1, 9, 0]
     assert not features[1].any()
     assert acsf.compute([]).values.shape == (0, acsf.n_features)

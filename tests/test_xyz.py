@@ -45,7 +45,8 @@ def read(tmp_path):
         CLEAN.replace("0.5", "5.0D-01").replace("-1.25", "-125*^-2").replace("2.0", "+.2e+1"),
         CLEAN.replace("0.5", "0.5" + "0" * 400).replace("1.0", "0" * 40 + "1."),
         2 * ("3\nProperties=id:I:1:pos:R:3:species:S:1\n1 0 0.5 -1.25 O\n2 1 0 0 H\n3 0 2 0 Cl\n"),
-        2 * ("3\nproperties='Z:I:1:pos:R:3' a=\"x=y Lattice=1\"\n8 0 .5 -1.25\n1 1 0 0\n17 0 2 0\n"),
+        2
+        * ("3\nproperties='Z:I:1:pos:R:3' a=\"x=y Lattice=1\"\n8 0 .5 -1.25\n1 1 0 0\n17 0 2 0\n"),
     ],
 )
 def test_quirks_give_the_clean_result(read, text):
@@ -87,7 +88,7 @@ def test_labels(read):
 
 def test_a_label_is_never_padded_or_turned_to_text(read):
     frames = "".join(f'1\ne="{value}"\nH 0 0 0\n' for value in ("1 2 3", "4", "1 2 3"))
-    with pytest.raises(fa.InputError, match="a.xyz:1: line 5: e should hold 3 values"):
+    with pytest.raises(fa.InputError, match="a.xyz:1: line 5: e should hold 3 numbers"):
         read(frames, keep="e")
     with pytest.raises(fa.InputError, match=r"a.xyz:0: line 2: e .*\*\*\*"):
         read(frames.replace("1 2 3", "*****"), keep="e")
@@ -121,7 +122,7 @@ def test_original_qm9(read):
         ("1\n\nH T 0 0\n", "line 8: 'T' is not a number"),
         ("1\n\nH 1e999 0 0\n", "atom 0 has a coordinate that is not finite"),
         ("1\n\nOW 0 0 0\n", "line 8: 'OW' is not an element.*--types"),
-        ('1\nLattice="1 2 3"\nH 0 0 0\n', "line 7: lattice should hold 9"),
+        ('1\nLattice="1 2 3"\nH 0 0 0\n', "line 7: Lattice should hold 9"),
         ('1\npbc="T T T"\nH 0 0 0\n', "the cell .* is singular"),
         ("1\nProperties=species:S:1:pos:R\nH 0 0 0\n", "line 7: Properties"),
         ("1\nProperties=species:S:1:pos:R:3:q:R:1\nH 0 0 0\n", "line 8: .* too few columns"),
@@ -229,3 +230,9 @@ def test_mutations_give_the_right_result_or_a_clear_error(read, monkeypatch, see
                 assert structures.positions.tolist() == expected
                 compared += 1
     assert compared > 10
+
+
+def test_frames_with_alternating_columns_keep_their_order(read):
+    frames = ["1\nProperties=pos:R:3:species:S:1\n{} 0 0 H\n", "1\n\nO {} 0 0\n", "1\n\nH {}\n"]
+    text = "".join(frames[i % 3].format(i) for i in range(30))
+    assert read(text, skip_bad=True).positions[:, 0].tolist() == [i for i in range(30) if i % 3 < 2]

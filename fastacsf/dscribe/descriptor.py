@@ -172,4 +172,7 @@ class ACSF:
         atoms = list(map(_included, structures.sizes, *choices))
         jacobian = self._acsf.jacobian(structures, rows, threads=threads)
         slopes = self._shaped([jacobian.dense(index, chosen) for index, chosen in enumerate(atoms)])
-        return (slopes, self._values(structures, rows, threads)) if return_descriptor else slopes
+        if not return_descriptor:
+            return slopes
+        values = self._values(structures, rows, threads)
+        return slopes, list(values) if isinstance(slopes, list) else values

@@ -21,6 +21,8 @@ def reader_of(source: Source) -> Any:
     name = source.plain_name.lower()
     if not name:
         return arrays
+    if not source.size and source.member is None and not source.path.is_file() and "." not in name:
+        return xyz  # a pipe has no suffix, and its start cannot be read twice
     if "input.data" in name:
         return n2p2
     return _BY_SUFFIX.get(name.rpartition(".")[2], through_ase)

@@ -11,8 +11,7 @@ from ..errors import StructureError
 from ..ragged import offsets_from
 from ..runtime.text import NEWLINE, PADDING
 from .common import Item, Options, Source, bad, library_errors, numbered
-from .xyz_columns import name_tables
-from .xyz_frames import parse_frames
+from .xyz_frames import FrameParser
 from .xyz_scan import FRAME, IMPOSSIBLE_COUNT, NOT_A_COUNT, find_frames
 
 BLOCK_BYTES = 1 << 22
@@ -38,7 +37,7 @@ def _newlines(text: np.ndarray) -> int:
 
 
 def _read_short_files(
-    names: Sequence[str], contents: Sequence[bytes], options: Options, tables: Any
+    names: Sequence[str], contents: Sequence[bytes], parser: FrameParser
 ) -> Iterator[Item]:
     text = np.frombuffer(bytearray(b"\n").join([*contents, b"\n" * PADDING]), np.uint8)
     starts = offsets_from([len(content) + 1 for content in contents])
@@ -51,9 +50,7 @@ def _read_short_files(
         files = frames["file"]
         indices = counts[files] + np.arange(len(files)) - np.searchsorted(files, files)
         counts += np.bincount(files, minlength=len(counts))
-        yield from parse_frames(
-            text, frames, numbered(prefixes[files], indices), options, tables, line_of
-        )
+        yield from parser.parse(text, frames, numbered(prefixes[files], indices), line_of)
     for file in np.flatnonzero(counts == 0):
         yield bad(names[file], "the file holds no structure")
 
@@ -92,8 +89,7 @@ def _read_long_file(
     source: Source,
     stream: IO[bytes],
     head: bytes,
-    options: Options,
-    tables: Any,
+    parser: FrameParser,
     span: range | None,
 ) -> Iterator[Item]:
     """Read the rest of a stream, after the bytes `head`, or only a span of it."""
@@ -124,9 +120,7 @@ def _read_long_file(
             if len(frames):
                 ids = numbered(prefix, np.arange(index, index + len(frames)))
                 index, used = index + len(frames), int(frames[-1]["end"])
-                yield from parse_frames(
-                    buffer, frames, ids, options, tables, partial(line_of, position)
-                )
+                yield from parser.parse(buffer, frames, ids, partial(line_of, position))
         if last:
             break
         if passing:
@@ -142,7 +136,7 @@ def _read_long_file(
 
 def read(sources: Iterable[Source], options: Options) -> Iterator[Item]:
     """Short files are joined into one block, since the cost per call would dwarf their parsing."""
-    tables = name_tables(options)
+    parser = FrameParser(options)
     names: list[str] = []
     contents: list[bytes] = []
     waiting = 0
@@ -150,7 +144,7 @@ def read(sources: Iterable[Source], options: Options) -> Iterator[Item]:
     def flush() -> Iterator[Item]:
         nonlocal names, contents, waiting
         if names:
-            yield from _read_short_files(names, contents, options, tables)
+            yield from _read_short_files(names, contents, parser)
         names, contents, waiting = [], [], 0
 
     for source in sources:
@@ -159,7 +153,7 @@ def read(sources: Iterable[Source], options: Options) -> Iterator[Item]:
                 head = stream.read(BLOCK_BYTES // 16)
                 if len(head) == BLOCK_BYTES // 16:
                     yield from flush()
-                    yield from _read_long_file(source, stream, head, options, tables, None)
+                    yield from _read_long_file(source, stream, head, parser, None)
                     continue
         except StructureError as error:
             yield from flush()
@@ -196,4 +190,4 @@ def read_bytes(source: Source, start: int, stop: int, options: Options) -> Itera
     with source.path.open("rb") as stream:
         span = range(*(_next_frame_start(stream, at, source.size) for at in (start, stop)))
         stream.seek(span.start)
-        yield from _read_long_file(source, stream, b"", options, name_tables(options), span)
+        yield from _read_long_file(source, stream, b"", FrameParser(options), span)

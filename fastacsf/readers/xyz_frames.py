@@ -1,213 +1,147 @@
 """Turns the frames that were found in a stretch of XYZ text into batches and errors."""
 
-import re
 from collections.abc import Callable, Iterator
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from ..errors import InputError, StructureError
 from ..ragged import offsets_from
-from ..structures import TEXT, Structures
+from ..structures import Structures
 from . import xyz_scan as scan
-from .common import Item, NeedsOptionError, Options, bad, missing_label, type_ids_error
-from .xyz_columns import PLAIN, QM9, Columns, columns_of
+from .common import Item, NeedsOptionError, Options, bad, type_ids_error
+from .xyz_columns import PLAIN, QM9, Columns, columns_of, name_tables
+from .xyz_comments import RESERVED, Comments
+from .xyz_excerpt import Excerpt
 
-_RESERVED = ("properties", "lattice", "pbc")
-_LINE, _WORD = re.compile(rb"[^\n]*"), re.compile(rb"[^\0- ]*")
 _QM9_START = np.frombuffer(b"gdb ", np.uint8)
-_QM9_NUMBERS = "id A B C mu alpha homo lumo gap r2 zpve U0 U H G Cv".split()  # noqa: SIM905
-_QM9_LINES = {"smiles": 1, "inchi": 2}  # among the lines after the atoms
 
 
-class Frames:
-    """Consecutive frames that share their columns.
+class FrameParser:
+    """One for each stream of XYZ text."""
 
-    `ids` names each frame, and `line_of(frame, position)` gives a line number for messages.
-    """
+    def __init__(self, options: Options) -> None:
+        self._options, self._names = options, name_tables(options)
+        self._label_widths: dict[str, int] = {}
+        words = [key.encode() for key in (*RESERVED, *options.keep)]
+        padded = np.array(words, f"S{max(map(len, words)) + 1}")
+        self._keys = padded.view(np.uint8).reshape(len(words), -1)
 
-    def __init__(
+    def parse(
         self,
         text: np.ndarray,
         frames: np.ndarray,
-        spans: np.ndarray,
         ids: np.ndarray,
-        options: Options,
         line_of: Callable[[Any, int], int],
-    ) -> None:
-        self.text, self.frames, self.ids, self.options = text, frames, ids, options
-        self.spans = dict(zip((*_RESERVED, *options.keep), spans, strict=True))
-        self.line_of = line_of
-        self.errors: dict[int, StructureError] = {}
-        self.is_qm9 = bool(re.match(r"gdb \d+\s", self.line(frames[0]["comment"])))
-
-    def line(self, at: int, pattern: re.Pattern[bytes] = _LINE) -> str:
-        match = pattern.match(self.text.data, at)
-        return match[0].decode(errors="replace").strip() if match else ""
-
-    def string(self, start: int, end: int) -> str:
-        return self.text[start:end].tobytes().decode(errors="replace").replace("\0", " ")
-
-    def place(self, index: int, at: int) -> str:
-        return f"line {self.line_of(self.frames[index], at)}"
-
-    def reject(self, index: int, at: int, reason: object) -> None:
-        if index not in self.errors:
-            self.errors[index] = bad(self.ids[index], f"{self.place(index, at)}: {reason}")
-
-    def items(self, names: tuple[np.ndarray, np.ndarray]) -> Iterator[Item]:
-        if not self.frames[0]["fault"]:
-            try:
-                declared = self.string(*self.spans["properties"][0])
-                columns = columns_of(declared or (QM9 if self.is_qm9 else PLAIN), self.options.keep)
-            except InputError as error:
-                for index, comment in enumerate(self.frames["comment"]):
-                    self.reject(index, comment, error)
-            else:
-                batch = self._batch(columns, names)
-        else:
-            self._reject_faults()
+    ) -> Iterator[Item]:
+        spans = np.zeros((len(self._keys), len(frames), 2), np.int64)
+        scan.find_values(text, frames, self._keys, len(RESERVED), spans)
+        batches: list[tuple[np.ndarray, Structures]] = []
+        errors: dict[int, StructureError] = {}
+        for chosen in _alike(text, frames, spans[0]):
+            excerpt = Excerpt(text, frames[chosen], ids[chosen], line_of)
+            batch = self._batch(excerpt, np.ascontiguousarray(spans[:, chosen]))
+            places = np.arange(len(frames))[chosen]
+            errors |= {places[index]: error for index, error in excerpt.errors.items()}
+            if batch is not None and excerpt.errors:
+                good = np.delete(np.arange(len(places)), list(excerpt.errors))
+                batch, places = batch[good], places[good]
+            if batch and batches and batch.label_layout() != batches[0][1].label_layout():
+                reason = f"its labels are {batch.label_layout()}, unlike those of other frames"
+                errors |= {place: bad(ids[place], reason) for place in places}
+            elif batch:
+                batches.append((places, batch))
+        joined = Structures.concatenate(batch for _, batch in batches)
+        if len(batches) > 1:
+            joined = joined[np.concatenate([places for places, _ in batches]).argsort()]
         start = 0
-        for index in (*sorted(self.errors), len(self.frames)):
-            if start < index:
-                yield batch[start:index]
-            if index in self.errors:
-                yield self.errors[index]
-            start = index + 1
+        for earlier, place in enumerate(sorted(errors)):
+            yield from (joined[start : place - earlier], errors[place])
+            start = place - earlier
+        yield joined[start:]
 
-    def _batch(self, columns: Columns, names: tuple[np.ndarray, np.ndarray]) -> Structures:
-        offsets, scale = offsets_from(self.frames["atoms"]), self.options.scale()
+    def _batch(self, excerpt: Excerpt, spans: np.ndarray) -> Structures | None:
+        """Frames that share their columns. Those that `excerpt` lists as bad hold no valid data."""
+        frames, options = excerpt.frames, self._options
+        if frames[0]["fault"]:
+            return self._reject_faults(excerpt)
+        comments = Comments(excerpt, spans, options.keep, self._label_widths)
+        try:
+            columns = columns_of(
+                comments.properties or (QM9 if comments.is_qm9 else PLAIN), options.keep
+            )
+        except InputError as error:
+            for index, comment in enumerate(frames["comment"]):
+                excerpt.reject(index, comment, error)
+            return None
+        offsets = offsets_from(frames["atoms"])
         numbers, positions = np.empty(offsets[-1], np.int64), np.empty((offsets[-1], 3))
         table = np.empty((offsets[-1], columns.n_labels))
-        scan.parse_atoms(self.text, self.frames, columns.roles, names, (numbers, positions, table))
-        self._reject_faults()
-        self._refuse_type_ids(columns)
-        cells = self._numbers("lattice", (9,), np.zeros((len(self.frames), 9))).reshape(-1, 3, 3)
-        pbc = cells.any(axis=2) if self.spans["lattice"].any() else np.zeros((len(cells), 3))
-        pbc = self._numbers("pbc", (3, 1), pbc) != 0
-        if scale != 1:
+        scan.parse_atoms(
+            excerpt.text, frames, columns.roles, self._names, (numbers, positions, table)
+        )
+        self._reject_faults(excerpt)
+        _refuse_type_ids(excerpt, columns)
+        cells, pbc = comments.cells_and_pbc()
+        if (scale := options.scale()) != 1:
             positions, cells = positions * scale, cells * scale
         per_atom = {name: table[:, where] for name, where in columns.kept.items()}
-        others = [name for name in self.options.keep if name not in per_atom]
-        labels = {name: self._label(name, columns) for name in others}
+        labels = {n: comments.label(n, columns.labels) for n in options.keep if n not in per_atom}
         return Structures.unchecked(
-            numbers, positions, offsets, cells, pbc, self.ids, labels, per_atom
+            numbers, positions, offsets, cells, pbc, excerpt.ids, labels, per_atom
         )
 
-    def _reject_faults(self) -> None:
-        for index in np.flatnonzero(self.frames["fault"]).tolist():
-            frame = self.frames[index]
-            self.reject(index, frame["fault_at"], self._describe(index, frame))
-
-    def _describe(self, index: int, frame: Any) -> str:
-        at, count = frame["fault_at"], frame["atoms"]
-        line, word = self.line(at)[:60], self.line(at, _WORD)[:60]
-        if frame["fault"] == scan.BAD_NAME:
+    def _reject_faults(self, excerpt: Excerpt) -> None:
+        for index in np.flatnonzero(excerpt.frames["fault"]).tolist():
+            fault, at, count = excerpt.frames[["fault", "fault_at", "atoms"]][index].tolist()
+            line, word = excerpt.line(at)[:60], excerpt.word(at)[:60]
             try:
-                self.options.element(word)
+                if fault == scan.BAD_NAME:
+                    self._options.element(word)
             except NeedsOptionError as error:
-                raise NeedsOptionError(
-                    f"{self.ids[index]}: {self.place(index, at)}: {error}"
-                ) from None
+                raise NeedsOptionError(f"{excerpt.place(index, at)}: {error}") from None
             except InputError as error:
-                return str(error)
-        return {
-            scan.NOT_A_COUNT: f"expected the number of atoms, but found {line!r}",
-            scan.IMPOSSIBLE_COUNT: f"{line} atoms is more than the limit of {scan.MAX_ATOMS}",
-            scan.CUT_SHORT: f"the frame is cut short: it should have a comment and {count} atoms",
-            scan.EXTRA_LINE: f"expected a new frame after {count} atoms, but found {line!r}",
-            scan.FEW_COLUMNS: "the atom's line has too few columns",
-            scan.BAD_NAME: f"the atom name {word!r} is longer than seven bytes",
-            scan.BAD_NUMBER: f"{word!r} is not a number"
-            + " (the field overflowed when the file was written)" * ("**" in word)
-            + " (use points for decimals, and spaces between columns)" * ("," in word),
-        }[frame["fault"]]
-
-    def _refuse_type_ids(self, columns: Columns) -> None:
-        if columns.named_by in ("z", "numbers"):
-            return
-        seen = self.frames["numeric_names"]
-        for index in np.flatnonzero((seen > 0) & (seen & 1 == 0)).tolist():
-            counted_from_one = seen[index] > 2 and seen[index] & (seen[index] + 2) == 0
-            comment = self.line(self.frames[index]["comment"])
-            if counted_from_one or columns.named_by == "type" or comment.startswith("Atoms. Time"):
-                place = self.place(index, self.frames[index]["first_atom"])
-                raise type_ids_error(f"{self.ids[index]}: {place}")
-
-    def _parse(self, spans: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-        values, counts = np.zeros((len(spans), width)), np.empty(len(spans), np.int64)
-        scan.parse_values(self.text, spans, values, counts)
-        flags = spans[:, 0] < 0
-        values[flags], counts[flags] = 1, 1
-        return values, counts
-
-    def _numbers(self, key: str, lengths: tuple[int, ...], default: np.ndarray) -> np.ndarray:
-        """The numbers that a key holds, where a single one stands for all."""
-        spans = self.spans[key]
-        if not spans.any():
-            return default
-        values, counts = self._parse(spans, lengths[0])
-        values[counts == 1] = values[counts == 1, :1]
-        stated = spans[:, 0] != 0
-        for index in np.flatnonzero(stated & ~np.isin(counts, lengths)).tolist():
-            reason = (
-                f"{key} should hold {lengths[0]} values, not {self.string(*spans[index])[:99]!r}"
-            )
-            self.reject(index, spans[index, 0], reason)
-        return np.where(stated[:, None], values, default)
-
-    def _label(self, name: str, columns: Columns) -> np.ndarray:
-        spans, frames = self.spans[name], self.frames
-        if self.is_qm9 and name in _QM9_LINES:
-            ends = zip(frames["atoms_end"], frames["end"], strict=True)
-            lines = [(self.string(*span) + "\n\n").split("\n")[_QM9_LINES[name]] for span in ends]
-            return np.array([(line.split() or [""])[0] for line in lines], TEXT)
-        if self.is_qm9 and name in _QM9_NUMBERS:
-            self.spans["gdb"] = np.stack([frames["comment"] + 3, frames["first_atom"] - 1], axis=1)
-            table = self._numbers("gdb", (len(_QM9_NUMBERS),), np.zeros(1))
-            return table[:, _QM9_NUMBERS.index(name)]
-        if name == "comment" and not spans.any():
-            spans = np.stack([frames["comment"], frames["first_atom"] - 1], axis=1)
-        else:
-            for index in np.flatnonzero(spans[:, 0] == 0).tolist():
-                present = self._labels_present(index, columns)
-                self.errors.setdefault(index, missing_label(self.ids[index], name, present))
-        _, counts = self._parse(spans, 1)
-        stated = spans[:, 0] != 0
-        # Text that happens to spell a number, as the SMILES `F` does, is still text.
-        if not stated.any() or np.median(counts[stated]) < 1:
-            return np.array([self.string(*span).strip() for span in spans.tolist()], TEXT)
-        width = int(np.sort(counts[stated])[stated.sum() // 2])
-        self.spans[name] = spans
-        values = self._numbers(name, (width,), np.zeros((len(spans), width)))
-        return values[:, 0] if width == 1 else values
-
-    def _labels_present(self, index: int, columns: Columns) -> list[str]:
-        if self.is_qm9:
-            return [*_QM9_NUMBERS, *_QM9_LINES, *columns.labels]
-        spans = np.empty((1000, 2), np.int64)
-        found = scan.list_keys(self.text, self.frames[index]["comment"], spans)
-        keys = [self.string(*span) for span in spans[:found]]
-        return [*(k for k in keys if k.lower() not in _RESERVED), *columns.labels, "comment"]
+                excerpt.reject(index, at, error)
+            excerpt.reject(index, at, _reason(fault, line, word, count))
 
 
-def parse_frames(
-    text: np.ndarray,
-    frames: np.ndarray,
-    ids: np.ndarray,
-    options: Options,
-    names: tuple[np.ndarray, np.ndarray],
-    line_of: Callable[[Any, int], int],
-) -> Iterator[Item]:
-    words = [key.encode() for key in (*_RESERVED, *options.keep)]
-    keys = np.array(words, f"S{max(map(len, words)) + 1}").view(np.uint8).reshape(len(words), -1)
-    spans = np.zeros((len(words), len(frames), 2), np.int64)
-    scan.find_values(text, frames, keys, len(_RESERVED), spans)
-    starts = np.ones(len(frames), bool)
-    scan.mark_changes(text, spans[0], starts)
+def _alike(text: np.ndarray, frames: np.ndarray, properties: np.ndarray) -> list[Any]:
+    """The groups of frames that can be parsed together, each as a slice or as indices."""
+    changes = np.ones(len(frames), bool)
+    scan.mark_changes(text, properties, changes)
+    known: dict[bytes, int] = {}
+    kinds = [
+        known.setdefault(text[a:b].tobytes(), len(known)) for a, b in properties[changes].tolist()
+    ]
     qm9 = (text[frames["comment"][:, None] + np.arange(4)] == _QM9_START).all(axis=1)
-    broken = frames["fault"] != 0
-    starts[1:] |= (qm9[1:] != qm9[:-1]) | (broken[1:] != broken[:-1])
-    for run in (slice(*ends) for ends in pairwise([*np.flatnonzero(starts), len(frames)])):
-        yield from Frames(text, frames[run], spans[:, run], ids[run], options, line_of).items(names)
+    kind = 4 * np.array(kinds)[changes.cumsum() - 1] + 2 * qm9 + (frames["fault"] != 0)
+    if (kind == kind[0]).all():
+        return [slice(None)]
+    order = kind.argsort(kind="stable")
+    return sorted(np.split(order, np.flatnonzero(np.diff(kind[order])) + 1), key=min)
+
+
+def _reason(fault: int, line: str, word: str, count: int) -> str:
+    hint = " (the field overflowed when the file was written)" * ("**" in word)
+    hint += " (use points for decimals, and spaces between columns)" * ("," in word or ";" in word)
+    return {
+        scan.NOT_A_COUNT: f"expected the number of atoms, but found {line!r}",
+        scan.IMPOSSIBLE_COUNT: f"{line} atoms is more than the limit of {scan.MAX_ATOMS}",
+        scan.CUT_SHORT: f"the frame is cut short: it should have a comment and {count} atoms",
+        scan.EXTRA_LINE: f"expected a new frame after {count} atoms, but found {line!r}",
+        scan.FEW_COLUMNS: "the atom's line has too few columns",
+        scan.BAD_NAME: f"the atom name {word!r} is longer than seven bytes",
+        scan.BAD_NUMBER: f"{word!r} is not a number{hint}",
+    }[fault]
+
+
+def _refuse_type_ids(excerpt: Excerpt, columns: Columns) -> None:
+    if columns.named_by in ("z", "numbers"):
+        return
+    seen = excerpt.frames["numeric_names"]
+    for index in np.flatnonzero((seen > 0) & (seen & 1 == 0)).tolist():
+        frame = excerpt.frames[index]
+        counted_from_one = seen[index] > 2 and seen[index] & (seen[index] + 2) == 0
+        by_lammps = excerpt.line(frame["comment"]).startswith("Atoms. Timestep")
+        if counted_from_one or by_lammps or columns.named_by == "type":
+            raise type_ids_error(excerpt.place(index, frame["first_atom"]))

@@ -14,7 +14,7 @@ from .blocks import CallableBlock, MeanBlock, PackedBlock
 from .comparison import Comparison
 from .metrics import METRICS
 from .sinkhorn import Entropic
-from .tiles import Given, Uniform, match
+from .tiles import WIDEST, Given, Uniform, match
 from .transport import MAX_ATOMS, Exact
 
 
@@ -94,11 +94,14 @@ class Kernel:
             raise InputError(
                 f"similarities must be a matrix of at most {MAX_ATOMS} rows and columns"
             )
+        if matrix.shape[1] > WIDEST * len(matrix):
+            value, transposed = self.match(matrix.T)
+            return value, transposed.T
         cuts = (frozen(np.array([0, length]), np.int64) for length in matrix.shape)
         values, scratch = match(Given.of(matrix), self.solver, *cuts, "all", 1)  # type: ignore[call-arg]
         if not np.isfinite(values[0, 0]):
             raise ConvergenceError("REMatch did not converge for this pair")
-        coupling = scratch.plan[0, :, : matrix.shape[1]].copy()
+        coupling = scratch.plan[0, : len(matrix), : matrix.shape[1]].copy()
         if not coupling.any():  # no solver was needed
             coupling += 1 / coupling.size
         return float(values[0, 0]) * (matrix.size if self.summed else 1), coupling

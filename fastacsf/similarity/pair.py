@@ -11,7 +11,7 @@ from ..runtime.memory import broadcast, lane, load, store
 from ..runtime.simd import Vec, lane_numbers, lane_sum, width_of
 
 LANES = width_of(np.float64)
-VECTORS = 8  # of scratch, each as long as the larger structure
+VECTORS = 8  # of scratch, each with room for the atoms of both structures
 ABSENT = -1e300
 """The similarity in the lanes past a row's end."""
 
@@ -28,6 +28,7 @@ class Pair(NamedTuple):
     plan: np.ndarray
     square: np.ndarray
     vectors: np.ndarray
+    links: np.ndarray  # like `vectors`, for indices
 
 
 @jit
@@ -69,14 +70,11 @@ def take_pair(
 ) -> tuple[float, float, float]:
     """Copy a pair's similarities out of a tile. Returns their minimum, maximum and mean."""
     low, high, sums = broadcast(into, math.inf), broadcast(into, -math.inf), broadcast(into, 0)
-    for at in range(0, m, LANES):
-        inside = before(m, at, into)
-        for i in range(n):
-            values = load(tile, (top + i, left + at))
+    for i in range(n):
+        for at in range(0, m, LANES):
+            values, inside = load(tile, (top + i, left + at)), before(m, at, into)
             store(into, (i, at), where(inside, values, ABSENT))
-            low, high = (
-                minimum(where(inside, values, low), low),
-                maximum(where(inside, values, high), high),
-            )
+            low = minimum(where(inside, values, math.inf), low)
+            high = maximum(where(inside, values, ABSENT), high)
             sums += where(inside, values, 0)
     return lane(lane_min(low), 0), lane(lane_max(high), 0), total(sums) / (n * m)

@@ -18,6 +18,7 @@ _G, _U, _V, _COLUMN_SUMS, _STEP, _OLD_U, _OLD_V, _WEIGHTS = range(8)
 _DIRECT_SPREAD = 60.0  # of C/α, up to which no warm start from a larger α is needed
 _COOLING = 0.2
 _WARM_TOLERANCE = 0.02
+_NEAR_THE_END = 10.0
 _LARGEST_SCALING = 1e30
 _LARGEST_RADIUS = 64.0
 
@@ -185,9 +186,11 @@ def solve_entropic(settings: Entropic, pair: Pair) -> float:
     while True:
         _rebuild(pair, old_alpha, alpha)
         last = alpha == final_alpha
-        budget = _converge(
-            pair, alpha, tolerance if last else _WARM_TOLERANCE / pair.m**0.5, budget
-        )
+        # An imbalance that a stage leaves costs the last stage α/final steps to mend. Far from the
+        # end it must therefore be below the smallest flow, 1/(nm).
+        far = alpha > _NEAR_THE_END * final_alpha
+        warm = 0.3 / (pair.n * pair.m) if far else _WARM_TOLERANCE / pair.m**0.5
+        budget = _converge(pair, alpha, tolerance if last else warm, budget)
         if budget < 0:
             return math.nan
         if last:

@@ -17,6 +17,9 @@ from .sinkhorn import Entropic, solve_entropic
 from .transport import Exact, solve_exact
 
 TILE_ROWS = 256
+WIDEST = 2
+"""A pair with more columns to a row is transposed, since Newton's method works on the columns."""
+
 _MARGIN = 80  # a tile starts and ends on whole panels
 _SCRATCH_BYTES = 1 << 32  # over all threads
 _SECONDS_PER_CALL = 0.2  # between calls, Python can take a Ctrl-C
@@ -35,7 +38,7 @@ class Given(NamedTuple):
 
     @staticmethod
     def of(matrix: np.ndarray) -> "Given":
-        return Given(np.pad(np.asarray(matrix, float), ((0, 0), (0, LANES))))
+        return Given(np.pad(np.ascontiguousarray(matrix, float), ((0, 0), (0, LANES))))
 
 
 class Scratch(NamedTuple):
@@ -44,6 +47,7 @@ class Scratch(NamedTuple):
     plan: np.ndarray
     square: np.ndarray
     vectors: np.ndarray
+    links: np.ndarray
 
 
 class Job(NamedTuple):
@@ -83,13 +87,18 @@ def _match(job: Job, thread: int, tile: np.ndarray, top: int, left: int, n: int,
         return tile[top, left] if abs(tile[top, left]) < math.inf else NOT_FINITE
     own = job.scratch
     similarity, plan = own.similarity[thread], own.plan[thread]
+    if m > WIDEST * n:
+        for i in range(n):
+            for j in range(m):
+                similarity[j, i] = tile[top + i, left + j]
+        tile, top, left, n, m = similarity, 0, 0, m, n
     low, high, mean = take_pair(tile, top, left, n, m, similarity)
     if not abs(mean) < 1e290:
         return NOT_FINITE
     if n == 1 or m == 1 or high - low <= 1e-14 * abs(high) + 1e-200:  # no coupling is any better
         return mean
-    pair = Pair(n, m, low, high, mean, similarity, plan, own.square[thread], own.vectors[thread])
-    return _solve(job.solver, (pair,))
+    rest = own.square[thread], own.vectors[thread], own.links[thread]
+    return _solve(job.solver, (Pair(n, m, low, high, mean, similarity, plan, *rest),))
 
 
 @parallel
@@ -118,10 +127,12 @@ def _scratch(source: Any, n: int, m: int, threads: int) -> Scratch:
         if isinstance(source, Given)
         else [rounded(max(k, TILE_ROWS) + _MARGIN) for k in (n, m)]
     )
-    longest = rounded(max(n, m))
-    shapes = [tile, (n, rounded(m)), (n, rounded(m)), (m, longest), (VECTORS, longest)]
+    columns, per_node = rounded(min(m, WIDEST * n)), (VECTORS, rounded(n + m + LANES))
+    matrix = max(n, m), columns
+    shapes = [tile, matrix, matrix, (columns, columns), per_node]
     threads = max(1, min(threads, _SCRATCH_BYTES // (8 * sum(map(math.prod, shapes)))))
-    return Scratch(*(aligned_zeros((threads, *shape), np.dtype(float)) for shape in shapes))
+    floats = (aligned_zeros((threads, *shape), np.dtype(float)) for shape in shapes)
+    return Scratch(*floats, aligned_zeros((threads, *per_node), np.dtype(np.uint32)))
 
 
 def _grid(left: np.ndarray, right: np.ndarray, upper: bool) -> np.ndarray:

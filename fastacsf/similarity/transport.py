@@ -1,168 +1,209 @@
-"""Best match: exact optimal transport, by successive shortest paths.
+"""Best match: exact optimal transport, by the network simplex method.
 
-Each row supplies m units and each column takes n, so flows are whole numbers. Every path moves at
-least one unit, and the search therefore ends however many similarities are tied. Columns carry
-prices, and a row only ever sends flow where similarity less price is at its largest.
+Rows are nodes 0 to n − 1 and columns follow them. Flow runs only along a spanning tree, whose
+potentials make C_ij − π_i + π_j zero on its edges. An edge where that gain is positive enters the
+tree, and the first edge to run dry around the resulting cycle leaves.
+
+Supplies are whole numbers, perturbed so that no edge of any tree has zero flow. Every pivot then
+improves the total, and the method ends however many similarities are tied.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ..runtime.jit import jit
-from ..runtime.maths import lane_min, maximum, minimum, where
+from ..runtime.maths import lane_max, where
 from ..runtime.memory import broadcast, lane, load, store
-from ..runtime.simd import Vec, fold, lane_numbers, traced
-from .pair import LANES, Pair, before, fill
+from ..runtime.simd import Vec, lane_numbers
+from .pair import ABSENT, LANES, Pair, add_scaled, fill
 
 MAX_ATOMS = 1 << 14
 
-# Per column, and then per row:
-_PRICE, _DISTANCE, _BIAS, _FROM_ROW, _DEMAND, _SENDERS = range(6)
-_VIA_COLUMN, _SEARCH = 6, 7
-
-_CLOSED = 1e300
+# Rows of `pair.vectors`, by node. A node's flow is that of the edge to its parent.
+_POTENTIAL, _FLOW, _PRICE = range(3)
+# Rows of `pair.links`. In preorder, a subtree is the `size` nodes from its root's `place` on.
+_PARENT, _SIZE, _PLACE, _PREORDER, _SPARE = range(5)
 
 
 class Exact(NamedTuple):
     """The solver has no settings."""
 
 
-@traced
-def _tagged(keys: Vec, columns: Vec) -> Vec:
-    """Positive keys with their column in the lowest bits, so that one minimum finds both."""
-    tags = (columns + 2.0**52).on_bits("and_", MAX_ATOMS - 1)
-    return keys.on_bits("and_", -MAX_ATOMS).on_bits("or_", tags)
-
-
-@traced
-def _lowest_tag(keys: Vec) -> Any:
-    lowest = fold(keys, minimum)
-    return lowest.on_bits("and_", MAX_ATOMS - 1).on_bits("or_", lowest.like(2.0**52)) - 2.0**52
+@jit
+def _best_lane(values: Vec, indices: Vec) -> tuple[float, int]:
+    best = lane(lane_max(values), 0)
+    return best, np.int64(lane(lane_max(where(values == best, indices, 0)), 0))
 
 
 @jit
-def _relax(pair: Pair, row: int, offset: float) -> None:
-    """Offer each open column the path through `row`, of length offset − similarity + price."""
-    vectors = pair.vectors
-    for at in range(0, pair.m, LANES):
-        length = offset - load(pair.similarity, (row, at)) + load(vectors, (_PRICE, at))
-        known = load(vectors, (_DISTANCE, at))
-        shorter = (length < known) & (load(vectors, (_BIAS, at)) < _CLOSED)
-        store(vectors, (_DISTANCE, at), where(shorter, length, known))
-        store(vectors, (_FROM_ROW, at), where(shorter, row, load(vectors, (_FROM_ROW, at))))
+def _best_entry(
+    pair: Pair, first: int, last: int, by_row: float, by_column: np.ndarray
+) -> tuple[float, int]:
+    """The largest C_ij − by_row × π_i + by_column[j] in some rows, and its i × MAX_ATOMS + j."""
+    best = broadcast(by_column, ABSENT)
+    lanes = found = lane_numbers(best)
+    for i in range(first, last):
+        indices, offset = lanes + i * MAX_ATOMS, by_row * pair.vectors[_POTENTIAL, np.uint32(i)]
+        for at in range(0, pair.m, LANES):
+            gains = load(pair.similarity, (i, at)) + (load(by_column, at) - offset)
+            found, best = where(gains > best, indices, found), where(gains > best, gains, best)
+            indices += LANES
+    return _best_lane(best, found)
 
 
 @jit
-def _nearest_column(pair: Pair) -> int:
-    best = broadcast(pair.vectors, math.inf)
-    columns = lane_numbers(best)
-    for at in range(0, pair.m, LANES):
-        keys = load(pair.vectors, (_DISTANCE, at)) + load(pair.vectors, (_BIAS, at))
-        best, columns = minimum(_tagged(keys, columns), best), columns + LANES
-    return np.uint32(lane(_lowest_tag(best), 0))
+def _similarity(pair: Pair, one: int, other: int) -> float:
+    return pair.similarity[np.uint32(min(one, other)), np.uint32(max(one, other) - pair.n)]
 
 
 @jit
-def _find_path(pair: Pair, source: int, search: int) -> int:
-    """Dijkstra from a row to the nearest column with demand left. Updates the prices."""
-    vectors, senders, spread = pair.vectors, pair.square, pair.high - pair.low
-    nearest = broadcast(vectors, math.inf)
-    for at in range(0, pair.m, LANES):
-        length = load(vectors, (_PRICE, at)) - load(pair.similarity, (source, at))
-        nearest = minimum(length, nearest)
-        store(vectors, (_DISTANCE, at), broadcast(vectors, _CLOSED))
-        # The bias keeps keys positive, and makes a column with demand win a tie.
-        bias = where(
-            load(vectors, (_DEMAND, at)) > 0, broadcast(vectors, spread * (1 - 2e-11)), spread
+def _greedy_tree(pair: Pair, unit: int) -> None:
+    """Each row in turn fills its best open columns. A node that runs out hangs from the other."""
+    n, m, links = pair.n, pair.m, pair.links
+    flow, price, potential = pair.vectors[_FLOW], pair.vectors[_PRICE], pair.vectors[_POTENTIAL]
+    fill(price, m, 0.0, 0.0)
+    for i in range(n):
+        add_scaled(price, -1 / n, pair.similarity[i], 0, m)  # no column is everyone's favourite
+    store(price, m, broadcast(price, 0))
+    for node in range(n + m):
+        flow[node], links[_SIZE, node], potential[node] = (
+            m * unit + 1 if node < n else n * unit,
+            1,
+            0,
         )
-        store(vectors, (_BIAS, at), where(before(pair.m, at, vectors), bias, _CLOSED))
-    _relax(pair, source, -lane(lane_min(nearest), 0))
-    vectors[_SEARCH, source] = search
+    flow[n + m - 1] += n
+    row = root = 0
+    for step in range(n + m - 1):
+        column = n + _best_entry(pair, row, row + 1, 0.0, price)[1] % MAX_ATOMS
+        child, root = (row, column) if flow[row] < flow[column] else (column, row)
+        if child == row:
+            row += 1
+        else:
+            price[column - n] = ABSENT
+        flow[root] -= flow[child]
+        links[_PARENT, child], links[_SPARE, step] = root, child
+        links[_PLACE, child] = links[_SIZE, root]  # for now, counted from the parent's place
+        links[_SIZE, root] += links[_SIZE, child]
+    links[_PARENT, root], links[_PLACE, root], links[_PREORDER, 0] = root, 0, root
+    for step in range(n + m - 2, -1, -1):
+        child = links[_SPARE, step]
+        parent = links[_PARENT, child]
+        links[_PLACE, child] += links[_PLACE, parent]
+        links[_PREORDER, links[_PLACE, child]] = child
+        similarity = _similarity(pair, np.int64(child), np.int64(parent))
+        potential[child] = potential[parent] + (similarity if child < n else -similarity)
+
+
+@jit
+def _bottleneck(pair: Pair, row: int, column: int) -> tuple[int, int, bool]:
+    """The cycle's apex, the node whose edge runs dry first, and whether it is on the row's side."""
+    links, flow = pair.links, pair.vectors[_FLOW]
+    one, other = np.uint32(row), np.uint32(column)
+    least, leaving, on_row_side = math.inf, one, True
+    while one != other:
+        climbs = links[_SIZE, one] < links[_SIZE, other]
+        node = one if climbs else other
+        # Flow falls on the edges above rows on the row's side, and above columns on the other.
+        amount = flow[node] if (node < pair.n) == climbs else math.inf
+        if amount < least:
+            least, leaving, on_row_side = amount, node, climbs
+        one, other = (links[_PARENT, node], other) if climbs else (one, links[_PARENT, node])
+    return one, leaving, on_row_side
+
+
+@jit
+def _push(pair: Pair, node: int, apex: int, on_rows: float, moved: int) -> None:
+    """Change the flows, and the subtree sizes, on the path up to the apex."""
+    links, flow = pair.links, pair.vectors[_FLOW]
+    while node != apex:
+        flow[node] += on_rows if node < pair.n else -on_rows
+        links[_SIZE, node] += moved
+        node = links[_PARENT, node]
+
+
+@jit
+def _copy_places(links: np.ndarray, start: int, stop: int, copied: int) -> int:
+    for place in range(start, stop):
+        links[_SPARE, np.uint32(copied + place - start)] = links[_PREORDER, np.uint32(place)]
+    return copied + stop - start
+
+
+@jit
+def _rehang(
+    pair: Pair, node: int, leaving: int, parent: int, amount: float, on_rows: float
+) -> None:
+    """Turn the subtree of `leaving` so that `node` is its root, and list it in the spare row."""
+    links, flow = pair.links, pair.vectors[_FLOW]
+    moved, copied = np.int64(links[_SIZE, leaving]), 0
+    inner_start = inner_stop = np.int64(links[_PLACE, node])
     while True:
-        column = _nearest_column(pair)
-        if vectors[_DEMAND, column] > 0:
-            break
-        start = column & -LANES
-        is_it = lane_numbers(nearest) == column - start
-        store(vectors, (_BIAS, start), where(is_it, _CLOSED, load(vectors, (_BIAS, start))))
-        reached = vectors[_DISTANCE, column] - vectors[_PRICE, column]
-        for sender in range(int(vectors[_SENDERS, column])):
-            row = np.uint32(senders[column, sender])
-            if vectors[_SEARCH, row] != search:
-                vectors[_SEARCH, row], vectors[_VIA_COLUMN, row] = search, column
-                _relax(pair, row, reached + pair.similarity[row, column])
-    for at in range(0, pair.m, LANES):
-        rise = maximum(vectors[_DISTANCE, column] - load(vectors, (_DISTANCE, at)), 0)
-        store(vectors, (_PRICE, at), load(vectors, (_PRICE, at)) + rise)
-    return column
+        start = np.int64(links[_PLACE, node])
+        stop, above = start + np.int64(links[_SIZE, node]), links[_PARENT, node]
+        links[_SIZE, node], links[_PARENT, node] = moved - copied, parent
+        copied = _copy_places(
+            links, inner_stop, stop, _copy_places(links, start, inner_start, copied)
+        )
+        flow[node], amount = amount, flow[node] + (on_rows if node < pair.n else -on_rows)
+        if node == leaving:
+            return
+        node, parent, inner_start, inner_stop = above, node, start, stop
 
 
 @jit
-def _send(pair: Pair, row: int, column: int, amount: float) -> None:
-    """Change a flow, and keep the column's list of the rows that send to it."""
-    senders, count = pair.square[column], int(pair.vectors[_SENDERS, column])
-    if pair.plan[row, column] == 0:
-        senders[count], count = row, count + 1
-    pair.plan[row, column] += amount
-    if pair.plan[row, column] == 0:
-        place, count = 0, count - 1
-        while senders[place] != row:
-            place += 1
-        senders[place] = senders[count]
-    pair.vectors[_SENDERS, column] = count
+def _settle(links: np.ndarray, node: int, place: int) -> None:
+    links[_PREORDER, np.uint32(place)], links[_PLACE, node] = node, place
 
 
 @jit
-def _augment(pair: Pair, source: int, target: int, supply: float) -> float:
-    """Send as much as the path allows, and return that amount."""
-    vectors = pair.vectors
-    amount, column = min(supply, vectors[_DEMAND, target]), np.uint32(target)
-    while vectors[_FROM_ROW, column] != source:
-        row = np.uint32(vectors[_FROM_ROW, column])
-        column = np.uint32(vectors[_VIA_COLUMN, row])
-        amount = min(amount, pair.plan[row, column])
-    vectors[_DEMAND, target] -= amount
-    column = np.uint32(target)
-    while True:
-        row = np.uint32(vectors[_FROM_ROW, column])
-        _send(pair, row, column, amount)
-        if row == source:
-            return amount
-        column = np.uint32(vectors[_VIA_COLUMN, row])
-        _send(pair, row, column, -amount)
-
-
-@jit
-def _opening_prices(pair: Pair) -> None:
-    """Price each column at its best similarity, so that no column is everyone's first choice."""
-    for at in range(0, pair.m, LANES):
-        best = broadcast(pair.vectors, pair.low)
-        for row in range(pair.n):
-            best = maximum(load(pair.similarity, (row, at)), best)
-        store(pair.vectors, (_PRICE, at), best)
+def _pivot(pair: Pair, row: int, column: int, gain: float) -> None:
+    links, potential = pair.links, pair.vectors[_POTENTIAL]
+    apex, leaving, on_row_side = _bottleneck(pair, row, column)
+    inside, outside = (
+        (np.uint32(row), np.uint32(column)) if on_row_side else (np.uint32(column), np.uint32(row))
+    )
+    amount, sign = pair.vectors[_FLOW, leaving], 1.0 if on_row_side else -1.0
+    start, moved = np.int64(links[_PLACE, leaving]), np.int64(links[_SIZE, leaving])
+    _push(pair, links[_PARENT, leaving], apex, -sign * amount, -moved)
+    _push(pair, outside, apex, sign * amount, moved)
+    _rehang(pair, inside, leaving, outside, amount, -sign * amount)
+    # The subtree goes right after its new parent in the preorder, and the nodes between make room.
+    target = np.int64(links[_PLACE, outside]) + 1
+    for place in range(start - 1, target - 1, -1):
+        _settle(links, links[_PREORDER, np.uint32(place)], place + moved)
+    for place in range(start + moved, target):
+        _settle(links, links[_PREORDER, np.uint32(place)], place - moved)
+    for index in range(moved):
+        _settle(
+            links, links[_SPARE, index], (target if target <= start else target - moved) + index
+        )
+        potential[links[_SPARE, index]] += sign * gain
 
 
 @jit
 def solve_exact(_: Exact, pair: Pair) -> float:
-    vectors = pair.vectors
-    _opening_prices(pair)
-    fill(vectors[_DEMAND], pair.m, pair.n, 0.0)
-    fill(vectors[_SENDERS], pair.m, 0.0, 0.0)
-    fill(vectors[_SEARCH], pair.n, 0.0, 0.0)
-    for row in range(pair.n):
-        fill(pair.plan[row], pair.m, 0.0, 0.0)
-    search = 0
-    for source in range(pair.n):
-        supply = float(pair.m)
-        while supply > 0:
-            search += 1
-            supply -= _augment(pair, source, _find_path(pair, source, search), supply)
+    n, m, unit = pair.n, pair.m, 2 * pair.n + 1
+    _greedy_tree(pair, unit)
+    negligible = 1e-12 * max(abs(pair.low), abs(pair.high))
+    of_columns = pair.vectors[_POTENTIAL, n:]
+    store(of_columns, m, broadcast(of_columns, 0))
+    block, first, unimproved = min(n, max(4, 400 // m)), 0, 0
+    while unimproved < n:
+        last = min(first + block, n)
+        gain, entry = _best_entry(pair, first, last, 1.0, of_columns)
+        unimproved = unimproved + last - first if gain <= negligible else 0
+        if gain > negligible:
+            _pivot(pair, entry // MAX_ATOMS, n + entry % MAX_ATOMS, gain)
+        first = last if last < n else 0
+
+    for row in range(n):
+        fill(pair.plan[row], m, 0.0, 0.0)
     value = 0.0
-    for column in range(pair.m):
-        for sender in range(int(vectors[_SENDERS, column])):
-            row = np.uint32(pair.square[column, sender])
-            pair.plan[row, column] /= pair.n * pair.m
-            value += pair.plan[row, column] * pair.similarity[row, column]
+    for place in range(1, n + m):
+        node = np.int64(pair.links[_PREORDER, place])
+        parent = np.int64(pair.links[_PARENT, node])
+        share = np.rint(pair.vectors[_FLOW, node] / unit) / (n * m)  # without the perturbation
+        pair.plan[min(node, parent), max(node, parent) - n] = share
+        value += share * _similarity(pair, node, parent)
     return value

@@ -1,0 +1,94 @@
+"""Timing, agreement checks, and the rows of the results table."""
+
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+CASES = []
+
+
+def case(function):
+    """Register a generator of `Row`s."""
+    CASES.append(function)
+    return function
+
+
+def seconds(run, budget=1.0, most=1000):
+    """The fastest of several runs, after one to warm up if that is affordable."""
+    times, began = [], time.perf_counter()
+    while len(times) < 2 or (time.perf_counter() - began < budget and len(times) < most):
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def agree(ours, theirs, tolerance):
+    error = (abs(ours - theirs) / np.maximum(abs(theirs).max(axis=-1, keepdims=True), 1)).max()
+    assert error <= tolerance, f"the results differ by {error:g}"
+
+
+def command(*arguments, environment=None):
+    """The wall time and peak memory in bytes of one `fastacsf` command."""
+    # The command reports its own high-water mark: a child's `ru_maxrss` starts at its parent's.
+    script = (
+        "import atexit, fastacsf.cli as cli;"
+        "atexit.register(lambda: print(open('/proc/self/status').read())); cli.main()"
+    )
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, env=environment
+    )
+    assert done.returncode == 0, done.stderr
+    return time.perf_counter() - start, 1024 * int(done.stdout.split("VmHWM:")[1].split()[0])
+
+
+def duration(value):
+    scale, unit = next(((s, u) for s, u in ((1, "s"), (1e3, "ms"), (1e6, "µs")) if value * s >= 1), (1e9, "ns"))
+    return f"{value * scale:,.0f} {unit}" if value * scale >= 100 else f"{value * scale:.3g} {unit}"
+
+
+@dataclass
+class Row:
+    """Times are seconds per `unit`, on one thread unless the job says otherwise."""
+
+    job: str
+    interface: str
+    unit: str
+    ours: float
+    peer: tuple[str, float] | None = None
+    limit: tuple[str, float] | None = None
+    two_threads: float | None = None
+    floor: str = ""
+    note: str = ""
+
+    HEADER = (
+        "| Job | Interface | fastacsf | Fastest peer | Speed-up | Floor | Over the limit | Two threads |\n"
+        "|---|---|---|---|---|---|---|---|"
+    )
+
+    @property
+    def speed_up(self):
+        return self.peer[1] / self.ours
+
+    def __str__(self):
+        cells = [
+            self.job,
+            self.interface,
+            duration(self.ours) + (f"/{self.unit}" if self.unit else "") + (f"; {self.note}" if self.note else ""),
+            f"{self.peer[0]} {duration(self.peer[1])}" if self.peer else "",
+            f"**{self.speed_up:,.{int(self.speed_up < 100)}f}×**" if self.peer else "",
+            self.floor,
+            f"{self.ours / self.limit[1]:.2f}× {self.limit[0]}" if self.limit else "",
+            f"{self.ours / self.two_threads:.2f}×" if self.two_threads else "",
+        ]
+        return f"| {' | '.join(cells)} |"
+
+
+def processor():
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))

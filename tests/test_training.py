@@ -1,0 +1,113 @@
+"""The helpers on features and datasets, and the fronts for scikit-learn and the plots."""
+
+import numpy as np
+import pytest
+
+import fastacsf as fa
+from fastacsf.acsf.curves import curves
+from fastacsf.neighbors.geometry import distances_and_angles
+from fastacsf.similarity.embedding import kernel_pca
+from fastacsf.store import dataset
+
+from . import samples
+from .families import FAMILIES
+
+
+@pytest.fixture(scope="module")
+def features(acsf, qm9):
+    return acsf.compute(qm9)
+
+
+@pytest.fixture(params=["memory", "disk"])
+def rows(request, features, acsf, qm9, tmp_path, monkeypatch):
+    if request.param == "memory":
+        return features
+    monkeypatch.setattr(dataset, "_BATCH_BYTES", 1 << 20)
+    fa.featurize(qm9, tmp_path / "out", acsf, part_atoms=1000)
+    return fa.open(tmp_path / "out")
+
+
+def test_pooling_and_rows_by_element(rows, features):
+    samples.assert_close(rows.pool("mean"), np.array([x.mean(axis=0) for x in features]))
+    grouped = rows.by_element()
+    assert list(grouped) == ["H", "C", "N", "O", "F"]
+    assert np.array_equal(grouped["N"], features.values[features.numbers == 7])
+    assert rows.rows_of("S").shape == (0, 1008)
+
+
+def test_padded_batches(rows, features):
+    first, second = rows.padded_batches(2, order=[199, 0, 7])
+    assert first.mask.sum(axis=1).tolist() == [len(features[199]), 5]
+    assert np.array_equal(first.values[1, :5], features[0])
+    assert not first.values[1, 5:].any() and (first.numbers[1, 5:] == -1).all()
+    assert np.array_equal(second.values[0], features[7])
+
+
+def test_statistics_and_standardising(rows, features):
+    statistics, carbon = rows.statistics(), features.rows_of("C").astype(float)
+    for name in ("mean", "std", "min", "max"):
+        np.testing.assert_allclose(
+            getattr(statistics, name)["C"], getattr(carbon, name)(axis=0), atol=1e-12
+        )
+    scaled, varies = features.standardized(statistics).rows_of("C"), carbon.std(axis=0) > 1e-5
+    assert scaled[:, varies].std(axis=0) == pytest.approx(1, abs=1e-4)
+    assert abs(scaled.mean(axis=0)).max() < 1e-5
+    assert not scaled[:, carbon.max(axis=0) == 0].any()
+
+
+def test_an_empty_structure_pools_to_zeros():
+    assert fa.Features([[2.0], [4.0]], [0, 0, 2]).pool().tolist() == [[0], [3]]
+
+
+def test_transformer_in_a_grid_search(qm9):
+    pytest.importorskip("sklearn")
+    from sklearn.base import clone
+    from sklearn.linear_model import Ridge
+    from sklearn.model_selection import GridSearchCV
+    from sklearn.pipeline import make_pipeline
+
+    from fastacsf.sklearn import ACSFTransformer
+
+    transformer = ACSFTransformer("qml", species=list("HCNOF"))
+    grid = {"acsftransformer__pool": ["mean", "sum"], "acsftransformer__parameters": [{"nRs2": 8}]}
+    for structures in (qm9, qm9.to_ase()):
+        search = GridSearchCV(
+            make_pipeline(clone(transformer), Ridge()), grid, cv=2, error_score="raise"
+        )
+        assert search.fit(structures, qm9.sizes).best_params_["acsftransformer__pool"] == "sum"
+    fitted = clone(ACSFTransformer(fa.ACSF.ani2x())).fit(qm9)
+    assert np.array_equal(fitted.transform(qm9), fitted.acsf_.compute(qm9).pool())
+    assert ACSFTransformer().fit(qm9[:1]).acsf_.species == ("H", "C")
+
+
+def test_precomputed_kernels_in_scikit_learn(features, qm9):
+    pytest.importorskip("sklearn")
+    from sklearn.decomposition import KernelPCA
+    from sklearn.kernel_ridge import KernelRidge
+
+    kernel, energies = fa.SumKernel(match_species=True), qm9.properties["U0"]
+    model = KernelRidge(alpha=1e-3, kernel="precomputed").fit(kernel(features[::2]), energies[::2])
+    assert model.score(kernel(features[1::2], features[::2]), energies[1::2]) > 0.8
+    matrix = fa.AverageKernel()(features)
+    expected = KernelPCA(2, kernel="precomputed").fit_transform(matrix)
+    np.testing.assert_allclose(abs(kernel_pca(matrix)), abs(expected), atol=1e-8)
+
+
+def test_histograms_see_the_true_geometry(acsf):
+    water = samples.named("H2O")
+    distances, angles = distances_and_angles(acsf.engine.walk(water, [0], None), 3.5)
+    assert distances == pytest.approx([water.get_distance(0, 1)] * 2)
+    assert np.degrees(angles) == pytest.approx([water.get_angle(1, 0, 2)])
+
+
+@pytest.mark.parametrize("family", ["qml", "fchl19", "behler"])
+def test_curves_are_the_functions_that_are_computed(family):
+    acsf = FAMILIES[family]("float64")
+    drawn = curves(acsf.blocks, np.array([1.3]), np.array([1.0])).two_body[:, 0]
+    computed = acsf.compute(fa.Structures([1, 1], [[0, 0, 0], [1.3, 0, 0]])).values[0]
+    assert drawn == pytest.approx(computed[: len(drawn)], abs=1e-12)
+
+
+def test_a_missing_extra_is_named(python):
+    done = python("-c", "import sys; sys.modules['torch'] = None; import fastacsf.torch", status=1)
+    assert "install fastacsf with its [torch] extra" in done.stderr
