@@ -5,19 +5,37 @@ import os
 import re
 
 # One thread for every library, before any of them is imported. Rows that use two ask for them.
-os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TORCHANI_NO_WARN_EXTENSIONS": "1"}
+os.environ |= {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "TORCHANI_NO_WARN_EXTENSIONS": "1",
+}
 
 from . import features, files, kernels  # noqa: F401 (they register their cases)
 from .harness import CASES, Row, processor
 from .inputs import ROOT
 
-CHARTED = ("ANI-2x, QM9", "ANI-2x, water, 8", "QML", "Behler set, QM9", "FCHL19", "n2p2's", "ANI-2x values", "REMatch, α = 0.1, Q", "Best match, Q", "Average, G", "Extended XYZ, Q")
+CHARTED = (
+    "ANI-2x, QM9",
+    "ANI-2x, water, 8",
+    "QML",
+    "Behler set, QM9",
+    "FCHL19",
+    "n2p2's",
+    "ANI-2x values",
+    "REMatch, α = 0.1, Q",
+    "Best match, Q",
+    "Average, G",
+    "Extended XYZ, Q",
+)
 
 
 def chart(rows, path):
     from matplotlib.figure import Figure
 
-    shown = sorted((row for row in rows if row.job.startswith(CHARTED)), key=lambda row: row.speed_up)
+    shown = sorted(
+        (row for row in rows if row.job.startswith(CHARTED)), key=lambda row: row.speed_up
+    )
     figure = Figure((8, 4.2), dpi=130, layout="constrained")
     axes = figure.subplots()
     bars = axes.barh([row.job for row in shown], [row.speed_up for row in shown], color="#31688e")
@@ -30,10 +48,14 @@ def chart(rows, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(c.__name__ for c in CASES)}")
+    parser.add_argument(
+        "cases", nargs="*", help=f"by default all: {', '.join(c.__name__ for c in CASES)}"
+    )
     parser.add_argument("--write", action="store_true", help="update the docs' table and chart")
     arguments = parser.parse_args()
-    if set(arguments.cases) - {case.__name__ for case in CASES} or (arguments.write and arguments.cases):
+    if set(arguments.cases) - {case.__name__ for case in CASES} or (
+        arguments.write and arguments.cases
+    ):
         parser.error("name known cases, or none with --write")
     print(f"{processor()}\n\n{Row.HEADER}")
     rows = []

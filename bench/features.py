@@ -35,7 +35,9 @@ def values_row(job, acsf, images, peer=None, candidates=(), floor="5×", toleran
     structures = images if isinstance(images, fa.Structures) else fa.Structures.from_ase(images)
     out = acsf.compute(structures).values
     theirs = peer and (peer, fastest(out, candidates, tolerance))
-    one, two = (seconds(lambda n=n: acsf.compute(structures, out=out, threads=n)) / len(out) for n in (1, 2))
+    one, two = (
+        seconds(lambda n=n: acsf.compute(structures, out=out, threads=n)) / len(out) for n in (1, 2)
+    )
     fill = ("fill", seconds(lambda: out.fill(0), 0.3) / len(out))
     return Row(job, "Python", "atom", one, theirs, fill, two, floor if peer else "")
 
@@ -52,26 +54,60 @@ ONE_BY_ONE = ({"batch": 1}, {"batch": 1, "neighborlist": "cell_list"})
 
 @case
 def ani_qm9():
-    yield ani_row("ANI-2x, QM9", inputs.qm9_sample(10_000), floor="30×", sample=1280, settings=({"batch": 64}, {"batch": 128}))
+    yield ani_row(
+        "ANI-2x, QM9",
+        inputs.qm9_sample(10_000),
+        floor="30×",
+        sample=1280,
+        settings=({"batch": 64}, {"batch": 128}),
+    )
 
 
 @case
 def ani_molecules():
     batches = ({"batch": 8}, {"batch": 32}, {"batch": 128})
-    yield ani_row("ANI-2x, drug-sized molecules", inputs.drugs(2000), floor="20×", sample=256, settings=batches)
-    yield ani_row("ANI-2x, peptides of 55 to 290 atoms", inputs.peptides(500), sample=40, settings=({"batch": 1}, {"batch": 5}))
+    yield ani_row(
+        "ANI-2x, drug-sized molecules",
+        inputs.drugs(2000),
+        floor="20×",
+        sample=256,
+        settings=batches,
+    )
+    yield ani_row(
+        "ANI-2x, peptides of 55 to 290 atoms",
+        inputs.peptides(500),
+        sample=40,
+        settings=({"batch": 1}, {"batch": 5}),
+    )
     if (protein := inputs.SHARED / "files/1hz5.pdb").exists():
         yield ani_row("ANI-2x, a protein of 973 atoms", fa.read(protein), settings=ONE_BY_ONE)
-    mixed = [inputs.water(9, 9, 9), *inputs.qm9_sample(100).to_ase(), *inputs.peptides(10), *inputs.tiny_cells(40)]
-    yield ani_row("ANI-2x, 2 to 2,187 atoms in one batch", mixed * 10, sample=len(mixed), settings=ONE_BY_ONE[1:])
+    mixed = [
+        inputs.water(9, 9, 9),
+        *inputs.qm9_sample(100).to_ase(),
+        *inputs.peptides(10),
+        *inputs.tiny_cells(40),
+    ]
+    yield ani_row(
+        "ANI-2x, 2 to 2,187 atoms in one batch",
+        mixed * 10,
+        sample=len(mixed),
+        settings=ONE_BY_ONE[1:],
+    )
 
 
 @case
 def ani_periodic():
     for repeats in ((6, 6, 10), (12, 12, 20)):
         box = inputs.water(*repeats)
-        yield ani_row(f"ANI-2x, water, {len(box):,} atoms", [box], floor="25×", settings=ONE_BY_ONE[1:])
-    yield ani_row("ANI-2x, 5,000 cells of 2 to 4 atoms", inputs.tiny_cells(5000), sample=100, settings=ONE_BY_ONE[:1])
+        yield ani_row(
+            f"ANI-2x, water, {len(box):,} atoms", [box], floor="25×", settings=ONE_BY_ONE[1:]
+        )
+    yield ani_row(
+        "ANI-2x, 5,000 cells of 2 to 4 atoms",
+        inputs.tiny_cells(5000),
+        sample=100,
+        settings=ONE_BY_ONE[:1],
+    )
 
 
 @case
@@ -94,7 +130,9 @@ def other_grids():
     for count in (1, 4, 20):
         acsf = fa.ACSF(range(21, 21 + count), fa.ACSF.ani1x().terms)
         box = inputs.alloy(acsf.species, 8)
-        yield ani_row(f"ANI-1x grid, alloy of {count} species", [box], acsf, settings=ONE_BY_ONE[1:])
+        yield ani_row(
+            f"ANI-1x grid, alloy of {count} species", [box], acsf, settings=ONE_BY_ONE[1:]
+        )
 
 
 @case
@@ -103,12 +141,25 @@ def other_families():
     some = sample[:500].to_ase()
     acsf = fa.ACSF.qml(inputs.QM9_SPECIES, dtype="float64")
     yield values_row("QML ACSF, QM9", acsf, sample, "qmllib", [peers.qmllib(acsf, some)], "15×")
-    yield values_row("Behler set, QM9", behler(), sample, "DScribe", [peers.dscribe(behler(), some, **BEHLER)], "50×")
+    yield values_row(
+        "Behler set, QM9",
+        behler(),
+        sample,
+        "DScribe",
+        [peers.dscribe(behler(), some, **BEHLER)],
+        "50×",
+    )
     acsf = fa.ACSF.fchl19(inputs.QM9_SPECIES, dtype="float64")
     yield values_row("FCHL19, QM9", acsf, sample, "kernelforge", [peers.kernelforge(acsf, some)])
     for cutoff in (6, 8):
         acsf, box = behler(["Ni", "Cu"], cutoff), [inputs.alloy(["Ni", "Cu"], 3)]
-        yield values_row(f"Behler set, dense metal, {cutoff} Å", acsf, box * 10, "DScribe", [peers.dscribe(acsf, box, **BEHLER)])
+        yield values_row(
+            f"Behler set, dense metal, {cutoff} Å",
+            acsf,
+            box * 10,
+            "DScribe",
+            [peers.dscribe(acsf, box, **BEHLER)],
+        )
 
 
 @case
@@ -117,9 +168,19 @@ def n2p2():
     if python and folder.exists():
         acsf = fa.ACSF.from_n2p2(folder / "input.nn", "bohr", dtype="float64")
         box = fa.read(folder / "input.data", length_unit="bohr")[0]
-        elapsed, rows = json.loads(subprocess.check_output([python, inputs.ROOT / "bench/n2p2_peer.py", folder]))
-        agree(acsf.compute(box).values, np.array([np.pad(r, (0, acsf.n_features - len(r))) for r in rows]), 1e-10)
-        yield replace(values_row("n2p2's water set-up", acsf, box), peer=("n2p2", elapsed / len(rows)), floor="12×")
+        elapsed, rows = json.loads(
+            subprocess.check_output([python, inputs.ROOT / "bench/n2p2_peer.py", folder])
+        )
+        agree(
+            acsf.compute(box).values,
+            np.array([np.pad(r, (0, acsf.n_features - len(r))) for r in rows]),
+            1e-10,
+        )
+        yield replace(
+            values_row("n2p2's water set-up", acsf, box),
+            peer=("n2p2", elapsed / len(rows)),
+            floor="12×",
+        )
 
 
 @case
@@ -135,7 +196,9 @@ def derivatives():
     peer = "TorchANI", fastest(ANI2X.vjp(sample, cotangent).positions, candidates, 5e-4)
 
     def both(threads):
-        return ANI2X.compute(sample, out=out, threads=threads), ANI2X.vjp(sample, cotangent, threads)
+        return ANI2X.compute(sample, out=out, threads=threads), ANI2X.vjp(
+            sample, cotangent, threads
+        )
 
     one, two = (seconds(lambda n=n: both(n)) / atoms for n in (1, 2))
     yield Row("ANI-2x values and VJP, QM9", "Python", "atom", one, peer, None, two, "12×")
@@ -143,8 +206,14 @@ def derivatives():
     batch, module = sample[:128], SymmetryFunctions(ANI2X)
     positions = torch.tensor(batch.positions, dtype=torch.float32, requires_grad=True)
     weights = torch.tensor(cotangent[: len(positions)])
-    step = seconds(lambda: torch.autograd.grad(module(batch.numbers, positions, batch.offsets), positions, weights))
-    yield Row("The same, 128 molecules a call", "PyTorch", "atom", step / len(positions), peer, floor="5×")
+    step = seconds(
+        lambda: torch.autograd.grad(
+            module(batch.numbers, positions, batch.offsets), positions, weights
+        )
+    )
+    yield Row(
+        "The same, 128 molecules a call", "PyTorch", "atom", step / len(positions), peer, floor="5×"
+    )
 
     acsf, sample = fa.ACSF.qml(inputs.QM9_SPECIES, dtype="float64"), sample[:500]
     run, _ = peers.qmllib(acsf, sample.to_ase(), gradients=True)
@@ -152,7 +221,16 @@ def derivatives():
     atoms, size = len(sample.numbers), acsf.jacobian(sample).values.size
     one, two = (seconds(lambda n=n: acsf.jacobian(sample, threads=n)) / atoms for n in (1, 2))
     fill = "fill", seconds(lambda: np.ones(size)) / atoms
-    yield Row("QML Jacobian, QM9", "Python", "atom", one, ("qmllib", seconds(run) / atoms), fill, two, "8×")
+    yield Row(
+        "QML Jacobian, QM9",
+        "Python",
+        "atom",
+        one,
+        ("qmllib", seconds(run) / atoms),
+        fill,
+        two,
+        "8×",
+    )
 
 
 @case
@@ -165,13 +243,35 @@ def fronts():
     images = inputs.qm9_sample(500).to_ase()
     atoms, one = sum(map(len, images)), next(image for image in images if len(image) == 18)
     peer = "TorchANI", seconds(peers.torchani(ANI2X, [one])[0])
-    yield Row("ANI-2x, one `Atoms` of 18 atoms", "Python", "call", seconds(lambda: ANI2X.compute(one)), peer, floor="100 µs")
+    yield Row(
+        "ANI-2x, one `Atoms` of 18 atoms",
+        "Python",
+        "call",
+        seconds(lambda: ANI2X.compute(one)),
+        peer,
+        floor="100 µs",
+    )
 
-    pair = [kind(6.0, BEHLER["g2"], None, BEHLER["g4"], species=inputs.QM9_SPECIES) for kind in (Ours, Theirs)]
+    pair = [
+        kind(6.0, BEHLER["g2"], None, BEHLER["g4"], species=inputs.QM9_SPECIES)
+        for kind in (Ours, Theirs)
+    ]
     for job, call, count, tolerance, floor in [
         ("Behler set, a list of QM9", lambda d: d.create(images), atoms, 1e-10, "30×"),
-        ("Behler set, one molecule a call", lambda d: [d.create(image) for image in images], atoms, 1e-10, "10×"),
-        ("Behler set, derivatives", lambda d: d.derivatives(one, attach=True)[0], len(one), 1e-5, "5×"),
+        (
+            "Behler set, one molecule a call",
+            lambda d: [d.create(image) for image in images],
+            atoms,
+            1e-10,
+            "10×",
+        ),
+        (
+            "Behler set, derivatives",
+            lambda d: d.derivatives(one, attach=True)[0],
+            len(one),
+            1e-5,
+            "5×",
+        ),
     ]:
         agree(*(np.concatenate(call(each)) for each in pair), tolerance)
         ours, theirs = (seconds(lambda each=each, call=call: call(each)) / count for each in pair)
@@ -183,4 +283,11 @@ def fronts():
     transformer = ACSFTransformer(behler(), threads=1).fit(images)
     agree(transformer.transform(images), pooled_by_dscribe(), 1e-10)
     ours, theirs = seconds(lambda: transformer.transform(images)), seconds(pooled_by_dscribe)
-    yield Row("Behler set, pooled, QM9", "scikit-learn", "atom", ours / atoms, ("DScribe", theirs / atoms), floor="5×")
+    yield Row(
+        "Behler set, pooled, QM9",
+        "scikit-learn",
+        "atom",
+        ours / atoms,
+        ("DScribe", theirs / atoms),
+        floor="5×",
+    )

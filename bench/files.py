@@ -56,7 +56,12 @@ def xyz():
         write_qm9(folder / "some.xyz", every=8)
         for job, small, large, keep in [
             ("Extended XYZ, QM9", folder / "some.xyz", inputs.qm9_file(), "gdb,U0,gap,mu"),
-            ("Extended XYZ, cells and forces", inputs.with_forces(2000), inputs.with_forces(10_000), "energy,forces"),
+            (
+                "Extended XYZ, cells and forces",
+                inputs.with_forces(2000),
+                inputs.with_forces(10_000),
+                "energy,forces",
+            ),
         ]:
             expected, megabytes = fa.read(small).positions, large.stat().st_size / 1e6
             ours, labelled = (streaming(large, keep=names) / megabytes for names in ((), keep))
@@ -65,18 +70,32 @@ def xyz():
                 peer = name, seconds(run) / (small.stat().st_size / 1e6)
                 if name == "ASE":
                     yield Row(job, "Python", "MB", ours, peer, floor="100×")
-                yield Row("The same, keeping every label" if name == "ASE" else "The same", "Python", "MB", labelled, peer)
+                yield Row(
+                    "The same, keeping every label" if name == "ASE" else "The same",
+                    "Python",
+                    "MB",
+                    labelled,
+                    peer,
+                )
 
 
 def write_other_formats(folder, sample):
     """Each as (name, path, what ASE or RDKit would run, options)."""
     from rdkit import Chem
 
-    images, boxes = [ase.Atoms(a.numbers, a.positions) for a in sample.to_ase()], [inputs.water(4, 4, 4)] * 100
+    images, boxes = (
+        [ase.Atoms(a.numbers, a.positions) for a in sample.to_ase()],
+        [inputs.water(4, 4, 4)] * 100,
+    )
     (folder / "many").mkdir()
     for index, atoms in enumerate(images):
         ase.io.write(folder / f"many/{index:06}.xyz", atoms)
-    yield "A folder of one-molecule XYZ files", "many", lambda: [ase.io.read(p) for p in (folder / "many").iterdir()], {}
+    yield (
+        "A folder of one-molecule XYZ files",
+        "many",
+        lambda: [ase.io.read(p) for p in (folder / "many").iterdir()],
+        {},
+    )
     with tarfile.open(folder / "many.tar.bz2", "w:bz2") as archive:
         archive.add(folder / "many", "many")
     yield "The same as a .tar.bz2", "many.tar.bz2", None, {}
@@ -89,19 +108,39 @@ def write_other_formats(folder, sample):
     yield "MD17 .npz", "a.npz", None, {}
     with h5py.File(folder / "ani.h5", "w") as file:
         for index in range(200):
-            file.create_group(f"{index}").update(atomic_numbers=images[0].numbers, coordinates=conformers[index::200])
+            file.create_group(f"{index}").update(
+                atomic_numbers=images[0].numbers, coordinates=conformers[index::200]
+            )
     yield "ANI HDF5, 100 conformers a group", "ani.h5", None, {}
     fa.featurize(sample, folder / "own.h5", ANI2X, pool="sum")
     yield "Our own feature file", "own.h5", None, {}
-    lines = "".join(f"atom {x} {y} {z} {s} 0 0 0 0 0\n" for s, (x, y, z) in zip(boxes[0].symbols, boxes[0].positions, strict=True))
+    lines = "".join(
+        f"atom {x} {y} {z} {s} 0 0 0 0 0\n"
+        for s, (x, y, z) in zip(boxes[0].symbols, boxes[0].positions, strict=True)
+    )
     (folder / "input.data").write_text(f"begin\n{lines}energy 0\nend\n" * 100)
-    yield "n2p2 input.data", "input.data", lambda: ase.io.read(folder / "input.data", ":"), {"length_unit": "bohr"}
+    yield (
+        "n2p2 input.data",
+        "input.data",
+        lambda: ase.io.read(folder / "input.data", ":"),
+        {"length_unit": "bohr"},
+    )
     blocks = (Chem.MolFromXYZFile(str(path)) for path in sorted((folder / "many").iterdir()))
     (folder / "a.sdf").write_text("".join(f"{Chem.MolToMolBlock(block)}$$$$\n" for block in blocks))
     yield "SDF", "a.sdf", None, {}
-    for name, some in (("a.traj", images), ("a.db", images[:500]), ("a.pdb", boxes), ("a.cif", boxes[:2])):
+    for name, some in (
+        ("a.traj", images),
+        ("a.db", images[:500]),
+        ("a.pdb", boxes),
+        ("a.cif", boxes[:2]),
+    ):
         ase.io.write(folder / name, some)
-        yield f"{name[1:]}, through ASE", name, lambda name=name: ase.io.read(folder / name, ":"), {}
+        yield (
+            f"{name[1:]}, through ASE",
+            name,
+            lambda name=name: ase.io.read(folder / name, ":"),
+            {},
+        )
 
 
 @case
@@ -129,7 +168,9 @@ def job(source, output, *options):
     runs = []
     for _ in range(2):
         elapsed, peak = command("featurize", source, "-o", output, "--threads", 2, *options)
-        size = sum(path.stat().st_size for path in ([output] if output.is_file() else output.iterdir()))
+        size = sum(
+            path.stat().st_size for path in ([output] if output.is_file() else output.iterdir())
+        )
         output.unlink() if output.is_file() else shutil.rmtree(output)
         runs.append((elapsed, peak, size))
     return min(runs)
@@ -140,10 +181,20 @@ def job_row(name, acsf, source, output, structures):
     elapsed, peak, size = job(source, output, "--config", config)
     sample = inputs.qm9_sample(10_000)
     out = acsf.compute(sample).values
-    compute = "compute", seconds(lambda: acsf.compute(sample, out=out, threads=2)) * structures / len(sample)
+    compute = (
+        "compute",
+        seconds(lambda: acsf.compute(sample, out=out, threads=2)) * structures / len(sample),
+    )
     write = "write", min(plain_write(output.with_name("plain"), size) for _ in range(2))
     note = f"{size / 1e9:.1f} GB written, {peak / 1e6:.0f} MB of memory"
-    return Row(f"{name}, two threads", "CLI", "", elapsed, limit=max(compute, write, key=lambda limit: limit[1]), note=note)
+    return Row(
+        f"{name}, two threads",
+        "CLI",
+        "",
+        elapsed,
+        limit=max(compute, write, key=lambda limit: limit[1]),
+        note=note,
+    )
 
 
 def usual_job(source, output, acsf, count):
@@ -152,7 +203,9 @@ def usual_job(source, output, acsf, count):
 
     torch.set_num_threads(2)
     start = time.perf_counter()
-    run, rows = peers.torchani(acsf, [atoms for atoms, _ in zip(ase.io.iread(source), range(count), strict=False)])
+    run, rows = peers.torchani(
+        acsf, [atoms for atoms, _ in zip(ase.io.iread(source), range(count), strict=False)]
+    )
     with h5py.File(output, "w") as file:
         file["features"] = rows(run())
     torch.set_num_threads(1)
@@ -165,28 +218,49 @@ def million_molecules():
     with scratch() as folder:
         each = usual_job(inputs.repeated_qm9_file(5000), folder / "usual.h5", acsf, 5000)
         for count, output in ((100_000, "out.h5"), (1_000_000, "out.h5"), (1_000_000, "out")):
-            name = f"{count:,} molecules, ANI-1x grid, XYZ to {'a file' if '.' in output else 'parts'}"
+            name = (
+                f"{count:,} molecules, ANI-1x grid, XYZ to {'a file' if '.' in output else 'parts'}"
+            )
             row = job_row(name, acsf, inputs.repeated_qm9_file(count), folder / output, count)
-            row.peer, row.floor = ("ASE + TorchANI + h5py", each * count), "1.5× the limit; 1 GB" * (count > 1e5)
+            row.peer, row.floor = (
+                ("ASE + TorchANI + h5py", each * count),
+                "1.5× the limit; 1 GB" * (count > 1e5),
+            )
             yield row
 
 
 @case
 def all_of_qm9():
     with scratch() as folder:
-        plain = job_row("All of QM9, ANI-2x", ANI2X, inputs.qm9_file(), folder / "out.h5", len(inputs.qm9()))
+        plain = job_row(
+            "All of QM9, ANI-2x", ANI2X, inputs.qm9_file(), folder / "out.h5", len(inputs.qm9())
+        )
         plain.floor = "1 GB"
         yield plain
-        elapsed, _, size = job(inputs.qm9_file(), folder / "out.h5", "--preset", "ani2x", "--compress")
+        elapsed, _, size = job(
+            inputs.qm9_file(), folder / "out.h5", "--preset", "ani2x", "--compress"
+        )
         smaller = len(inputs.qm9().numbers) * 4 * ANI2X.n_features / size
         note = f"{smaller:.2f}× smaller, {plain.ours / elapsed:.2f}× as fast"
-        yield Row("The same with `--compress`", "CLI", "", elapsed, note=note, floor="4× smaller; faster")
+        yield Row(
+            "The same with `--compress`", "CLI", "", elapsed, note=note, floor="4× smaller; faster"
+        )
 
 
 @case
 def start_up():
     with scratch() as folder:
-        arguments = "featurize", inputs.ROOT / "examples/qm9_sample.xyz", "-o", folder / "a.h5", "--preset", "ani2x", "--overwrite", "--threads", 2
+        arguments = (
+            "featurize",
+            inputs.ROOT / "examples/qm9_sample.xyz",
+            "-o",
+            folder / "a.h5",
+            "--preset",
+            "ani2x",
+            "--overwrite",
+            "--threads",
+            2,
+        )
         empty_cache = os.environ | {"FASTACSF_CACHE_DIR": str(folder / "cache")}
         times = [command(*arguments, environment=empty_cache)[0] for _ in range(4)]
     yield Row("200 molecules, first ever run", "CLI", "", times[0], floor="30 s")
@@ -207,6 +281,8 @@ def shuffled_reads():
             ("1,000 parts", "c", {"part_atoms": 190}),
         ]:
             fa.featurize(sample, folder / output, ANI2X, **options)
-            loader = DataLoader(FeatureDataset(folder / output), 64, shuffle=True, collate_fn=collate)
+            loader = DataLoader(
+                FeatureDataset(folder / output), 64, shuffle=True, collate_fn=collate
+            )
             each = seconds(lambda loader=loader: sum(1 for _ in loader)) / len(sample)
             yield Row(f"Shuffled ANI-2x reads, {name}", "PyTorch", "structure", each)

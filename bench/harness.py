@@ -41,14 +41,19 @@ def command(*arguments, environment=None):
     )
     start = time.perf_counter()
     done = subprocess.run(
-        [sys.executable, "-c", script, *map(str, arguments)], capture_output=True, text=True, env=environment
+        [sys.executable, "-c", script, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        env=environment,
     )
     assert done.returncode == 0, done.stderr
     return time.perf_counter() - start, 1024 * int(done.stdout.split("VmHWM:")[1].split()[0])
 
 
 def duration(value):
-    scale, unit = next(((s, u) for s, u in ((1, "s"), (1e3, "ms"), (1e6, "µs")) if value * s >= 1), (1e9, "ns"))
+    scale, unit = next(
+        ((s, u) for s, u in ((1, "s"), (1e3, "ms"), (1e6, "µs")) if value * s >= 1), (1e9, "ns")
+    )
     return f"{value * scale:,.0f} {unit}" if value * scale >= 100 else f"{value * scale:.3g} {unit}"
 
 
@@ -67,7 +72,8 @@ class Row:
     note: str = ""
 
     HEADER = (
-        "| Job | Interface | fastacsf | Fastest peer | Speed-up | Floor | Over the limit | Two threads |\n"
+        "| Job | Interface | fastacsf | Fastest peer | Speed-up | Floor | Over the limit "
+        "| Two threads |\n"
         "|---|---|---|---|---|---|---|---|"
     )
 
@@ -79,7 +85,9 @@ class Row:
         cells = [
             self.job,
             self.interface,
-            duration(self.ours) + (f"/{self.unit}" if self.unit else "") + (f"; {self.note}" if self.note else ""),
+            duration(self.ours)
+            + (f"/{self.unit}" if self.unit else "")
+            + (f"; {self.note}" if self.note else ""),
             f"{self.peer[0]} {duration(self.peer[1])}" if self.peer else "",
             f"**{self.speed_up:,.{int(self.speed_up < 100)}f}×**" if self.peer else "",
             self.floor,

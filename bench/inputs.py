@@ -57,7 +57,9 @@ def _embedded(text):
 
     built = Chem.AddHs(Chem.MolFromSequence(text) if text in PEPTIDES else Chem.MolFromSmiles(text))
     EmbedMolecule(built, randomSeed=1, useRandomCoords=True)
-    return Atoms([atom.GetAtomicNum() for atom in built.GetAtoms()], built.GetConformer().GetPositions())
+    return Atoms(
+        [atom.GetAtomicNum() for atom in built.GetAtoms()], built.GetConformer().GetPositions()
+    )
 
 
 def drugs(count):
@@ -73,8 +75,12 @@ def water(*repeats, seed=0):
     rng, spacing = np.random.default_rng(seed), 3.104
     sites = rng.permutation(np.indices(repeats).reshape(3, -1).T + 0.5) * spacing
     turns = Rotation.random(len(sites), random_state=seed).as_matrix()
-    positions = sites[:, None] + rng.normal(0, 0.15, (len(sites), 1, 3)) + molecule("H2O").positions @ turns
-    return Atoms([8, 1, 1] * len(sites), positions.reshape(-1, 3), cell=spacing * np.array(repeats), pbc=True)
+    positions = (
+        sites[:, None] + rng.normal(0, 0.15, (len(sites), 1, 3)) + molecule("H2O").positions @ turns
+    )
+    return Atoms(
+        [8, 1, 1] * len(sites), positions.reshape(-1, 3), cell=spacing * np.array(repeats), pbc=True
+    )
 
 
 def alloy(species, repeats=4):
@@ -85,7 +91,12 @@ def alloy(species, repeats=4):
 
 
 def tiny_cells(count):
-    cells = [bulk("C"), bulk("CN", "zincblende", 3.9), bulk("HCl", "rocksalt", 4.3), bulk("OS", "wurtzite", 3.4)]
+    cells = [
+        bulk("C"),
+        bulk("CN", "zincblende", 3.9),
+        bulk("HCl", "rocksalt", 4.3),
+        bulk("OS", "wurtzite", 3.4),
+    ]
     images = rattled(cells, count)
     for atoms in images:
         atoms.wrap()
@@ -98,9 +109,14 @@ def with_forces(count):
     from ase.calculators.singlepoint import SinglePointCalculator
 
     if not (path := DATA / f"forces{count}.extxyz").exists():
-        rng, images = np.random.default_rng(0), [water(2, 2, 3 + i % 3, seed=i) for i in range(count)]
+        rng, images = (
+            np.random.default_rng(0),
+            [water(2, 2, 3 + i % 3, seed=i) for i in range(count)],
+        )
         for atoms in images:
-            atoms.calc = SinglePointCalculator(atoms, energy=rng.normal(), forces=rng.normal(size=(len(atoms), 3)))
+            atoms.calc = SinglePointCalculator(
+                atoms, energy=rng.normal(), forces=rng.normal(size=(len(atoms), 3))
+            )
         ase.io.write(path, images)
     return path
 
@@ -115,7 +131,10 @@ def repeated_qm9_file(count):
             for start in range(0, count, 10_000):
                 batch = qm9()[np.arange(start, min(start + 10_000, count)) * 7919 % len(qm9())]
                 points = (batch.positions + rng.normal(0, 0.02, batch.positions.shape)).tolist()
-                lines = [f"{SYMBOLS[z]:2} {x:14.8f} {y:14.8f} {w:14.8f}\n" for z, (x, y, w) in zip(batch.numbers, points, strict=True)]
+                lines = [
+                    f"{SYMBOLS[z]:2} {x:14.8f} {y:14.8f} {w:14.8f}\n"
+                    for z, (x, y, w) in zip(batch.numbers, points, strict=True)
+                ]
                 for first, last in zip(batch.offsets[:-1], batch.offsets[1:], strict=True):
                     file.write(f"{last - first}\n\n{''.join(lines[first:last])}")
     return path

@@ -35,7 +35,9 @@ def product_limit(features, rows=None):
 
 
 def kernel_row(job, kernel, features, peer, floor="5×"):
-    one, two = (seconds(lambda n=n: kernel(features, threads=n)) / triangle(len(features)) for n in (1, 2))
+    one, two = (
+        seconds(lambda n=n: kernel(features, threads=n)) / triangle(len(features)) for n in (1, 2)
+    )
     return Row(job, "Python", "pair", one, peer, product_limit(features), two, floor)
 
 
@@ -58,7 +60,9 @@ def molecules():
     peer = by_dscribe(dscribe.REMatchKernel(0.1), REMATCH, features)
     yield (row := kernel_row("REMatch, α = 0.1, QM9", REMATCH, features, peer, "50×"))
     agree(REMATCH(features[:200]), (run := peers.batched_sinkhorn(features[:200], 0.1))(), 1e-5)
-    yield replace(row, job="The same", peer=("batched PyTorch", seconds(run) / triangle(200)), floor="4×")
+    yield replace(
+        row, job="The same", peer=("batched PyTorch", seconds(run) / triangle(200)), floor="4×"
+    )
     rows = list(features)
     ours = seconds(lambda: drop_in.REMatchKernel(0.1).create(rows)) / triangle(len(rows))
     yield Row("The same", "drop-in", "pair", ours, peer, floor="5×")
@@ -66,15 +70,26 @@ def molecules():
     sharp = replace(REMATCH, alpha=0.01)
     peer = by_dscribe(dscribe.REMatchKernel(0.01), sharp, features, 1e-2)
     yield kernel_row("REMatch, α = 0.01, QM9", sharp, features[:300], peer, "20×")
-    yield kernel_row("Best match, QM9", BEST, features[:300], by_pot(BEST, features[:20], features[20:50]), "8×")
+    yield kernel_row(
+        "Best match, QM9", BEST, features[:300], by_pot(BEST, features[:20], features[20:50]), "8×"
+    )
     gaussian = fa.AverageKernel(metric="rbf", gamma=1.0)
     peer = by_dscribe(dscribe.AverageKernel("rbf", gamma=1.0), gaussian, features, 1e-10)
     yield kernel_row("Average, Gaussian metric, QM9", gaussian, features, peer, "70×")
 
     many, linear = unit_rows(behler(), inputs.qm9_sample(8000)), fa.AverageKernel(metric="linear")
-    row = kernel_row("Average, linear metric, QM9", linear, many, by_dscribe(dscribe.AverageKernel("linear"), linear, many, 1e-10))
+    row = kernel_row(
+        "Average, linear metric, QM9",
+        linear,
+        many,
+        by_dscribe(dscribe.AverageKernel("linear"), linear, many, 1e-10),
+    )
     means = many.pool()
-    yield replace(row, limit=("product of means", seconds(lambda: means @ means.T) / triangle(len(many))), floor="one product")
+    yield replace(
+        row,
+        limit=("product of means", seconds(lambda: means @ means.T) / triangle(len(many))),
+        floor="one product",
+    )
 
     one, two = (seconds(lambda n=n: REMATCH(many[:1], many, n)) / len(many) for n in (1, 2))
     rows, theirs = list(many[:300]), dscribe.REMatchKernel(0.1)
@@ -95,12 +110,21 @@ def other_widths():
 def large_structures():
     for repeats, count in (((4, 4, 4), 12), ((7, 7, 7), 3)):
         # Two sizes, since equal ones are an easier problem for some solvers.
-        boxes = [inputs.water(*repeats, seed=seed)[: -3 * (seed % 2) or None] for seed in range(2 * count)]
+        boxes = [
+            inputs.water(*repeats, seed=seed)[: -3 * (seed % 2) or None]
+            for seed in range(2 * count)
+        ]
         features = unit_rows(behler(["H", "O"]), boxes)
         X, Y = features[:count], features[count:]
-        for name, kernel in (("Best match", BEST), ("REMatch, α = 0.1", REMATCH), ("REMatch, α = 0.01", replace(REMATCH, alpha=0.01))):
+        for name, kernel in (
+            ("Best match", BEST),
+            ("REMatch, α = 0.1", REMATCH),
+            ("REMatch, α = 0.01", replace(REMATCH, alpha=0.01)),
+        ):
             raw = replace(kernel, normalize=False)
-            one, two = (seconds(lambda n=n, raw=raw, X=X, Y=Y: raw(X, Y, n)) / count**2 for n in (1, 2))
+            one, two = (
+                seconds(lambda n=n, raw=raw, X=X, Y=Y: raw(X, Y, n)) / count**2 for n in (1, 2)
+            )
             peer, job = by_pot(kernel, X[:2], Y[:2]), f"{name}, {len(boxes[0]):,} atoms"
             yield Row(job, "Python", "pair", one, peer, product_limit(features), two, "5×")
 
@@ -110,4 +134,10 @@ def large_matrix():
     with tempfile.TemporaryDirectory(dir=inputs.DATA) as folder:
         fa.featurize(inputs.qm9_sample(10_000), f"{folder}/f.h5", behler())
         elapsed, peak = command("kernel", f"{folder}/f.h5", "-o", f"{folder}/k.h5", "--threads", 2)
-    yield Row("REMatch, 10,000 × 10,000 of QM9, two threads", "CLI", "", elapsed, note=f"{peak / 1e6:.0f} MB")
+    yield Row(
+        "REMatch, 10,000 × 10,000 of QM9, two threads",
+        "CLI",
+        "",
+        elapsed,
+        note=f"{peak / 1e6:.0f} MB",
+    )

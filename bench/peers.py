@@ -1,4 +1,4 @@
-"""The other libraries, each with its fastest settings. Inputs are converted before the clock starts.
+"""The other libraries, each with its fastest settings. Inputs are converted beforehand.
 
 Each function returns `(run, rows)`: `run()` is what gets timed, and `rows(run())` is its result in
 our layout.
@@ -90,16 +90,22 @@ def dscribe(acsf, images, g2=None, g4=None, g5=None):
 
 
 def batched_sinkhorn(features, alpha, tolerance=1e-6):
-    """REMatch as one would write it in PyTorch: a row of the matrix at a time, padded and masked."""
+    """REMatch in PyTorch: a row of the matrix at a time, padded and masked."""
     import torch
 
     padded = features.padded()
-    rows, masses = torch.tensor(padded.values), torch.tensor(padded.mask / padded.mask.sum(1, keepdims=True))
+    rows, masses = (
+        torch.tensor(padded.values),
+        torch.tensor(padded.mask / padded.mask.sum(1, keepdims=True)),
+    )
 
     def against_the_rest(i):
         own, b = rows[i, padded.mask[i]], masses[i:]
         similarity = rows[i:] @ own.T
-        kernel, v = torch.exp((similarity - 1) / alpha), torch.ones(len(b), len(own), 1, dtype=rows.dtype)
+        kernel, v = (
+            torch.exp((similarity - 1) / alpha),
+            torch.ones(len(b), len(own), 1, dtype=rows.dtype),
+        )
         while True:
             u = b[:, :, None] / (kernel @ v)
             sums = kernel.mT @ u
@@ -123,6 +129,8 @@ def pot(X, Y, alpha=0):
         cost = 1 - x @ y.T
         if not alpha:
             return 1 - ot.emd2([], [], cost, numItermax=10**8)
-        return 1 - ot.sinkhorn2(ot.unif(len(x)), ot.unif(len(y)), cost, alpha, numItermax=10**6, stopThr=1e-8)
+        return 1 - ot.sinkhorn2(
+            ot.unif(len(x)), ot.unif(len(y)), cost, alpha, numItermax=10**6, stopThr=1e-8
+        )
 
     return lambda: np.array([[one(x, y) for y in Y] for x in X])

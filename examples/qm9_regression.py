@@ -1,6 +1,6 @@
 """Kernel ridge regression of QM9 atomisation energies, as a learning curve on a held-out set.
 
-    python examples/qm9_regression.py qm9.xyz --descriptor fchl19
+python examples/qm9_regression.py qm9.xyz --descriptor fchl19
 """
 
 import argparse
@@ -24,7 +24,9 @@ options = parser.parse_args()
 
 qm9 = fa.read(options.xyz, keep="U0")
 qm9 = qm9[np.random.default_rng(0).permutation(len(qm9))[: options.test + max(options.sizes)]]
-counts = np.array([np.add.reduceat(qm9.numbers == z, qm9.offsets[:-1], dtype=float) for z in FREE_ATOMS]).T
+counts = np.array(
+    [np.add.reduceat(qm9.numbers == z, qm9.offsets[:-1], dtype=float) for z in FREE_ATOMS]
+).T
 energies = (qm9.properties["U0"] - counts @ list(FREE_ATOMS.values())) * KCAL_PER_HARTREE
 
 # An energy is a sum over atoms, and so is this kernel.

@@ -1,6 +1,6 @@
 """A REMatch map of molecules, with a diverse subset marked on it.
 
-    python examples/rematch_map.py qm9.xyz --color gap -o map.png
+python examples/rematch_map.py qm9.xyz --color gap -o map.png
 """
 
 import argparse
@@ -27,5 +27,7 @@ diverse = fa.farthest_points(kernel, features, options.count)
 for name, distance in zip(diverse.ids, diverse.distances, strict=True):
     print(f"{name}, {distance:.3f}")
 
-figure = plot.kernel_map(kernel(features), molecules.properties[options.color], options.color, marked=diverse.indices)
+figure = plot.kernel_map(
+    kernel(features), molecules.properties[options.color], options.color, marked=diverse.indices
+)
 figure.savefig(options.output)

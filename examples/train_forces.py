@@ -1,6 +1,6 @@
 """A network for each element, trained on energies and forces.
 
-    python examples/train_forces.py md17_ethanol.npz --energy E --forces F
+python examples/train_forces.py md17_ethanol.npz --energy E --forces F
 """
 
 import argparse
@@ -35,7 +35,16 @@ class Potential(nn.Module):
         super().__init__()
         self.describe = SymmetryFunctions(acsf)
         self.networks = nn.ModuleDict(
-            (symbol, nn.Sequential(nn.Linear(acsf.n_features, 64), nn.SiLU(), nn.Linear(64, 64), nn.SiLU(), nn.Linear(64, 1)))
+            (
+                symbol,
+                nn.Sequential(
+                    nn.Linear(acsf.n_features, 64),
+                    nn.SiLU(),
+                    nn.Linear(64, 64),
+                    nn.SiLU(),
+                    nn.Linear(64, 1),
+                ),
+            )
             for symbol in statistics.count
         )
 
@@ -55,7 +64,9 @@ class Potential(nn.Module):
 def errors(model, batch):
     energies, forces = model(batch)
     wanted = batch.properties[options.energy] - energy_per_atom * batch.sizes
-    return energies - torch.tensor(wanted), forces - torch.tensor(batch.atom_properties[options.forces])
+    return energies - torch.tensor(wanted), forces - torch.tensor(
+        batch.atom_properties[options.forces]
+    )
 
 
 model = Potential()

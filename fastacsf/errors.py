@@ -63,7 +63,7 @@ def naming(place: object) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-_RULES = {
+_RULES: dict[str, Any] = {
     "finite": np.isfinite,
     "positive": lambda values: (values > 0) & np.isfinite(values),
     "zero or positive": lambda values: (values >= 0) & np.isfinite(values),

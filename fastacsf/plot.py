@@ -84,7 +84,7 @@ def _block_ticks(acsf: ACSF) -> tuple[list[int], list[str]]:
 
 
 def heat_map(acsf: ACSF, features: Rows, index: int = 0) -> Any:
-    """One structure's rows, labelled by atom and by block. Blocks that are all zero are left out."""
+    """One structure's rows, labelled by atom and by block. All-zero blocks are left out."""
     one = features[[index]]
     if not len(one.values) or one.n_features != acsf.n_features:
         raise InputError(f"structure {index} has no rows, or not those of this descriptor")
@@ -121,8 +121,13 @@ def heat_map(acsf: ACSF, features: Rows, index: int = 0) -> Any:
     return figure
 
 
-def kernel_map(matrix: ArrayLike, color: ArrayLike | None = None, label: str = "") -> Any:
-    """The first two kernel principal components, coloured by one number for each structure."""
+def kernel_map(
+    matrix: ArrayLike, color: ArrayLike | None = None, label: str = "", marked: ArrayLike = ()
+) -> Any:
+    """The first two kernel principal components, coloured by one number for each structure.
+
+    The structures whose indices are in `marked` get a ring.
+    """
     points = kernel_pca(matrix)
     if color is not None and (
         np.shape(color) != (len(points),) or np.asarray(color).dtype.kind not in "biuf"
@@ -131,6 +136,7 @@ def kernel_map(matrix: ArrayLike, color: ArrayLike | None = None, label: str = "
     figure = _figure(5.6, 4.4)
     axes = figure.subplots()
     dots = axes.scatter(*points.T, c=color, s=np.clip(16_000 / len(points), 4, 36), linewidths=0)
+    axes.scatter(*points[np.asarray(marked, int)].T, s=60, facecolors="none", edgecolors="crimson")
     axes.set(xlabel="kernel PC 1", ylabel="kernel PC 2")
     if color is not None:
         figure.colorbar(dots, label=label.replace("$", r"\$"))

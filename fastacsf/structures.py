@@ -16,6 +16,7 @@ MAX_COORDINATE = 1e12
 """In ångström. Out there a float64 no longer resolves a bond to three decimals."""
 
 TEXT = np.dtypes.StringDType()
+_KINDS = {"f": "numbers", "T": "text"}
 
 
 def _array(name: str, value: ArrayLike, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
@@ -227,7 +228,7 @@ class Structures:
     def label_layout(self) -> dict[str, str]:
         """What each label holds, in words."""
         return {
-            name: f"{'numbers' if values.dtype.kind == 'f' else 'text'} {values.shape[1:]} per {owner}"
+            name: f"{_KINDS[values.dtype.kind]} {values.shape[1:]} per {owner}"
             for owner, labels in (("structure", self.properties), ("atom", self.atom_properties))
             for name, values in labels.items()
         }

@@ -37,10 +37,8 @@ def function_line(kind, subtypes):
 
 def settings(cutoff_type, kinds, count, subtypes=SUBTYPES):
     lines = {function_line(kind, subtypes): None for kind in kinds for _ in range(count)}
-    lines |= {
-        f"symfunction_short {element} {kinds[0]} H {'0.1 0 4' if kinds[0] == 2 else '0 4 ' + subtypes[0]}": None
-        for element in ELEMENTS
-    }
+    at_least_one = "2 H 0.1 0 4" if kinds[0] == 2 else f"20 H 0 4 {subtypes[0]}"
+    lines |= {f"symfunction_short {element} {at_least_one}": None for element in ELEMENTS}
     head = ["number_of_elements 3", f"elements {' '.join(ELEMENTS)}", f"cutoff_type {cutoff_type}"]
     return "\n".join([*head, *lines]) + "\n"
 

@@ -100,7 +100,7 @@ def block(term, vectors, numbers, wanted):
     j, k = np.triu_indices(len(r), 1)
     weights = numbers[j] * numbers[k]
     if wanted is not None:
-        weights = (np.sort([numbers[j], numbers[k]], axis=0).T == sorted(wanted)).all(axis=1)
+        weights = (sorted(wanted) == np.sort([numbers[j], numbers[k]], axis=0).T).all(axis=1)
     j, k, weights = j[weights > 0], k[weights > 0], weights[weights > 0]
     u, v = vectors[j], vectors[k]
     theta = np.arctan2(np.linalg.norm(np.cross(u, v), axis=1), (u * v).sum(axis=1))[:, None]

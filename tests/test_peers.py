@@ -57,8 +57,9 @@ def test_drop_in_create(pair, sparse):
 
 
 def test_drop_in_attributes(pair):
-    mine, theirs = pair
-    for each in pair:
+    mine = pair[0]
+    theirs = type(pair[1])(4.5, **TABLES, species=[1], periodic=True)  # its setter has no effect
+    for each in (mine, theirs):
         each.periodic, each.g2_params, each.species = True, [[0.3, 1]], [8, 7, 6, 1, 9]
     assert mine.get_number_of_features() == theirs.get_number_of_features()
     assert np.array_equal(mine.g4_params, theirs.g4_params)
@@ -94,7 +95,7 @@ def test_drop_in_kernels(rows, metric):
     theirs = pytest.importorskip("dscribe.kernels")
     for name, keywords in [
         ("AverageKernel", {}),
-        ("REMatchKernel", {"alpha": 0.1, "threshold": 1e-16}),
+        ("REMatchKernel", {"alpha": 1.0 if metric == "poly" else 0.1, "threshold": 1e-16}),
     ]:
         mine, peer = (
             getattr(m, name)(metric=metric, gamma=0.5, **keywords) for m in (ours, theirs)

@@ -117,7 +117,7 @@ def test_an_existing_file_or_an_input_is_never_lost(tmp_path, acsf):
         with pytest.raises(fa.InputError, match=message):
             fa.featurize(inputs, path, acsf, overwrite=overwrite)
     assert path.read_bytes() == before
-    assert sorted(os.listdir(tmp_path)) == ["bad.xyz", "out.h5"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bad.xyz", "out.h5"]
 
 
 def test_skipped_structures_are_recorded(output, acsf, tmp_path):

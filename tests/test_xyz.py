@@ -11,7 +11,8 @@ CLEAN = f"3\nfirst\n{ATOMS}3\nsecond\n{ATOMS}"
 POSITIONS = [[0, 0.5, -1.25], [1, 0, 0], [0, 2, 0]]
 QM9_FRAME = (
     "2\ngdb 7\t1.\t2\t3\t4\t5\t6\t7\t8\t9\t10\t-11.5\t12\t13\t14\t15\t\n"
-    "F\t 1.5*^-6\t0.\t 0.\t-0.4\nH\t0.9\t0\t0\t 0.4\n4100.2\nF\tF\t\nInChI=1S/FH/h1H\tInChI=1S/FH/h1H\n"
+    "F\t 1.5*^-6\t0.\t 0.\t-0.4\nH\t0.9\t0\t0\t 0.4\n"
+    "4100.2\nF\tF\t\nInChI=1S/FH/h1H\tInChI=1S/FH/h1H\n"
 )
 
 

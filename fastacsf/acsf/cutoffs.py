@@ -34,7 +34,7 @@ class Bump(NamedTuple):
 
 
 def _smoothstep(x: Any, order: int) -> Any:
-    """The polynomial with `order` vanishing derivatives at both ends, in a form with no cancelling."""
+    """The polynomial with `order` zero derivatives at both ends, in a form that never cancels."""
     series = math.comb(2 * order, order)
     for k in reversed(range(order)):
         series = series * x + math.comb(order + k, k)

@@ -21,7 +21,6 @@ from ..units import angstroms_per
 from . import config, derivatives, n2p2, presets
 from .engine import Engine
 from .layout import PAIR_ORDERS, Block, column_names, lay_out, row_length
-from .presets import ani_angles, ani_shifts
 from .term import Numbers, Term
 from .terms import Radial, SmithAngular
 
@@ -78,11 +77,11 @@ class ACSF:
         *,
         radial_cutoff: float = 5.2,
         radial_eta: Numbers = 16.0,
-        radial_shifts: Numbers = ani_shifts(0.9, 5.2, 16),
+        radial_shifts: Numbers = presets.ANI1X_RADIAL.shifts,
         angular_cutoff: float = 3.5,
         angular_eta: float = 8.0,
-        angular_shifts: Numbers = ani_shifts(0.9, 3.5, 4),
-        angles: Numbers = ani_angles(8),
+        angular_shifts: Numbers = presets.ANI1X_ANGULAR.shifts,
+        angles: Numbers = presets.ANI1X_ANGULAR.angles,
         zeta: float = 32.0,
         dtype: DTypeLike = "float32",
     ) -> ACSF:
@@ -96,12 +95,12 @@ class ACSF:
     @classmethod
     def ani1x(cls, dtype: DTypeLike = "float32") -> ACSF:
         """TorchANI's `AEVComputer.like_1x()`, over H, C, N, O."""
-        return cls(presets.ANI1X_SPECIES, presets.ani1x(), dtype)
+        return cls(presets.ANI1X_SPECIES, [presets.ANI1X_RADIAL, presets.ANI1X_ANGULAR], dtype)
 
     @classmethod
     def ani2x(cls, dtype: DTypeLike = "float32") -> ACSF:
         """TorchANI's `AEVComputer.like_2x()`, over H, C, N, O, S, F, Cl."""
-        return cls(presets.ANI2X_SPECIES, presets.ani2x(), dtype)
+        return cls(presets.ANI2X_SPECIES, [presets.ANI2X_RADIAL, presets.ANI2X_ANGULAR], dtype)
 
     @classmethod
     def qml(

@@ -52,10 +52,10 @@ def _fields(words: list[str]) -> tuple[int, dict[str, Any]]:
         given = [*given, "0"]
     if len(given) != len(names):
         raise InputError(f"type {kind} takes {', '.join(names)}")
-    readers = {"e1": atomic_number, "e2": atomic_number, "subtype": str}
+    readers: dict[str, Any] = {"e1": atomic_number, "e2": atomic_number, "subtype": str}
     fields = {
         name: readers.get(name, _number)(word) for name, word in zip(names, given, strict=True)
-    }  # type: ignore[operator]
+    }
     if "e2" in fields:
         fields["e1"], fields["e2"] = sorted((fields["e1"], fields["e2"]))
     if fields.get("subtype", "e") not in _SUBTYPES:

@@ -40,26 +40,18 @@ def _length(name: str, length: Any) -> float:
     return float(checked(name, length, "positive", ndim=0))
 
 
-def ani_shifts(start: float, cutoff: float, count: int) -> tuple[float, ...]:
+def _shifts(start: float, cutoff: float, count: int) -> tuple[float, ...]:
     return tuple(np.linspace(start, cutoff, count, endpoint=False).round(12).tolist())
 
 
-def ani_angles(count: int) -> tuple[float, ...]:
+def _angles(count: int) -> tuple[float, ...]:
     return tuple((k + 0.5) * math.pi / count for k in range(count))
 
 
-def ani1x() -> list[Term]:
-    return [
-        Radial(5.2, 16.0, ani_shifts(0.9, 5.2, 16), scale=0.25),
-        SmithAngular(3.5, 8.0, ani_shifts(0.9, 3.5, 4), ani_angles(8), 32.0, cos_scale=0.95),
-    ]
-
-
-def ani2x() -> list[Term]:
-    return [
-        Radial(5.1, 19.7, ani_shifts(0.8, 5.1, 16), scale=0.25),
-        SmithAngular(3.5, 12.5, ani_shifts(0.8, 3.5, 8), ani_angles(4), 14.1, cos_scale=0.95),
-    ]
+ANI1X_RADIAL = Radial(5.2, 16.0, _shifts(0.9, 5.2, 16), scale=0.25)
+ANI1X_ANGULAR = SmithAngular(3.5, 8.0, _shifts(0.9, 3.5, 4), _angles(8), 32.0, cos_scale=0.95)
+ANI2X_RADIAL = Radial(5.1, 19.7, _shifts(0.8, 5.1, 16), scale=0.25)
+ANI2X_ANGULAR = SmithAngular(3.5, 12.5, _shifts(0.8, 3.5, 8), _angles(4), 14.1, cos_scale=0.95)
 
 
 def qml(

@@ -42,7 +42,7 @@ def _with_slope(formula: Any, r: Vec) -> tuple[Vec, Vec]:
 
 @traced
 def _product_at(first: Any, second: Any, triple: Triple) -> Slopes:
-    a, b, half_sin2, half_cos2, cos_scale = triple
+    (a, b, half_sin2, half_cos2), cos_scale = triple
     half_sine = sqrt(half_sin2 * half_cos2)  # d sin²(θ/2)/dθ
     halves = Dual(half_sin2, theta=half_sine), Dual(half_cos2, theta=-half_sine)
     triangle = Triangle(Dual(a, a=1.0), Dual(b, b=1.0), *halves, cos_scale)
@@ -109,7 +109,7 @@ def evaluate_slopes(stage: Stage, index: int, triples: Record) -> None:
     """Every factor of a group and its slopes, for the current chunk."""
     group, envelope = stage.groups[index], pick(stage.envelope, index)
     for at in range(0, triples.count, width(triples.a)):
-        triple = Triple(*load(triple_rows(triples), at), group.cos_scale)
+        triple = Triple(load(triple_rows(triples), at), group.cos_scale)
         for p in range(group.n_radial):
             radial = _product_at(envelope, pick(stage.radial, group.first_radial + p), triple)
             store(triples.radial, (p, at), radial.value)

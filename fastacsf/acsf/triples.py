@@ -18,10 +18,7 @@ from .workspace import CHUNK_BYTES
 class Triple(NamedTuple):
     """The arguments of a `Triangle`."""
 
-    a: Vec
-    b: Vec
-    half_sin2: Vec
-    half_cos2: Vec
+    shape: tuple[Vec, Vec, Vec, Vec]  # a, b, sin²(θ/2) and cos²(θ/2)
     cos_scale: float
 
 
@@ -109,7 +106,7 @@ def _append(arms: Record, j: int, k: int, triples: Record, at: int, indexed: boo
 def next_chunk(arms: Record, triples: Record, indexed: bool) -> bool:
     """Lay out the next queued triples. `indexed` also records which neighbours each one joins."""
     limit = CHUNK_BYTES // arms.r.itemsize
-    count, pieces, block = 0, 0, -1
+    count, pieces, block = 0, 0, np.int64(-1)
     span, j = triples.next_span, triples.next_arm
     while span < triples.spans and count < limit:
         first_j, last_j = np.int64(triples.span[span, 0]), np.int64(triples.span[span, 1])
@@ -141,7 +138,7 @@ def next_chunk(arms: Record, triples: Record, indexed: bool) -> bool:
 
 @jit
 def triple_rows(triples: Record) -> tuple[np.ndarray, ...]:
-    """The arrays behind the first fields of a `Triple`."""
+    """The arrays behind the shape of a `Triple`."""
     return triples.a, triples.b, triples.half_sin2, triples.half_cos2
 
 

@@ -30,7 +30,7 @@ def _at_distance(formula: Any, r: Vec) -> Vec:
 
 @traced
 def _at_triple(formula: Any, triple: Triple) -> Vec:
-    return triple.a.like(formula(Triangle(*triple)))
+    return triple.shape[0].like(formula(Triangle(*triple.shape, triple.cos_scale)))
 
 
 @jit
@@ -57,7 +57,7 @@ def _add_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
 def _evaluate_factors(stage: Stage, index: int, triples: Record) -> None:
     group, envelope = stage.groups[index], pick(stage.envelope, index)
     for at in range(0, triples.count, 2 * width(triples.a)):
-        triple = Triple(*load_two(triple_rows(triples), at), group.cos_scale)
+        triple = Triple(load_two(triple_rows(triples), at), group.cos_scale)
         weight = _at_triple(envelope, triple)
         for p in range(group.n_radial):
             radial = pick(stage.radial, group.first_radial + p)

@@ -1,6 +1,6 @@
 """The kernels of the vector-Jacobian product: gradients of Σ cotangent × values."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -150,7 +150,7 @@ def compute_pulls(job: tuple[Search, np.ndarray, Plan, np.ndarray, Pulls], threa
 
 
 @parallel
-def sum_pulls(job: tuple[Pulls, np.ndarray, ...], thread: int) -> None:  # type: ignore[misc]
+def sum_pulls(job: tuple[Any, ...], thread: int) -> None:
     """Each structure is summed by one thread in row order, so the bits never depend on threads."""
     pulls, row_offsets, centers, positions, strains, claimed = job
     for structure in share_of(len(strains), _CLAIM, claimed):

@@ -74,7 +74,7 @@ def _sample(acsf: ACSF) -> str:
 )
 @click.option("--metric", type=click.Choice(shared.METRICS), default="cosine", show_default=True)
 def warmup(derivatives: bool, kinds: tuple[str, ...], metric: str, **options: Any) -> None:
-    """Compile a job's kernels into the cache ahead of it. Run this on the job's kind of processor."""
+    """Compile a job's kernels into the cache. Run this on the job's kind of processor."""
     if not options["config"] and ACSF.needs_species(options["preset"] or "smith"):
         options["species"] = options["species"] or "H"  # the compiled code serves any species
     acsf = shared.take_descriptor(options, ())

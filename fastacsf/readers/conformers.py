@@ -127,7 +127,7 @@ def _batch(group: Group, rows: slice, ids: np.ndarray, options: Options) -> Stru
     cells = np.zeros((count, 3, 3))
     if "cell" in group.arrays:
         cells += _label(group, "cell", rows)[1] * scale
-    pbc = cells.any(axis=2)
+    pbc = np.array(cells.any(axis=2))
     if "pbc" in group.arrays:
         stored = group.arrays["pbc"]
         pbc[:] = stored[rows] if stored.ndim == 2 else stored[()]

@@ -47,7 +47,7 @@ def _check_dump(path: Path) -> set[str]:
     """The columns of a LAMMPS dump, whose frames must be whole."""
     frames, owed, columns = 0, 0, set()
     with path.open(errors="replace") as lines:
-        for number, line in enumerate(lines, 1):
+        for number, line in (numbered := enumerate(lines, 1)):  # noqa: B007
             if not line.startswith("ITEM:"):
                 owed -= bool(line.strip())
             elif line.startswith("ITEM: TIMESTEP"):
@@ -55,11 +55,11 @@ def _check_dump(path: Path) -> set[str]:
                     break
                 frames, owed = frames + 1, -1
             elif line.startswith("ITEM: NUMBER OF ATOMS"):
-                atoms = int(next(lines))
+                atoms = int(next(numbered)[1])
             elif line.startswith("ITEM: ATOMS"):
                 owed, columns = atoms, set(line.split()[2:])
     if owed:
-        raise InputError(f"frame {frames - 1}, near line {number + frames}, is cut short")
+        raise InputError(f"frame {frames - 1}, before line {number}, is cut short")
     return columns
 
 
@@ -133,7 +133,7 @@ def _frame(atoms: Any, scale: float) -> Frame:
     if any(isinstance(share, float) and share < 0.99 for share in shares):
         raise InputError("some sites are only partly occupied; make an ordered structure first")
     per_atom = {k: v for k, v in atoms.arrays.items() if k not in ("numbers", "positions")}
-    labels = {
+    labels: dict[str, Any] = {
         k: v
         for k, v in atoms.info.items()
         if isinstance(v, str | float | int | list | np.ndarray | np.generic)
@@ -142,7 +142,7 @@ def _frame(atoms: Any, scale: float) -> Frame:
         shape = getattr(all_outputs.get(name), "shapespec", ())
         (per_atom if shape[:1] == ("natoms",) else labels)[name] = value
     for name in ("forces", "charges"):  # databases keep these among a row's other data
-        if np.shape(labels.get(name))[:1] == (len(atoms),):
+        if np.shape(labels.get(name, 0))[:1] == (len(atoms),):
             per_atom[name] = labels.pop(name)
     cell = atoms.cell.array * scale
     return Frame(atoms.numbers, atoms.positions * scale, cell, atoms.pbc, labels, per_atom)

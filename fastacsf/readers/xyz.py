@@ -51,7 +51,7 @@ def _read_short_files(
         indices = counts[files] + np.arange(len(files)) - np.searchsorted(files, files)
         counts += np.bincount(files, minlength=len(counts))
         yield from parser.parse(text, frames, numbered(prefixes[files], indices), line_of)
-    for file in np.flatnonzero(counts == 0):
+    for file in np.flatnonzero(counts == 0).tolist():
         yield bad(names[file], "the file holds no structure")
 
 

@@ -64,7 +64,8 @@ class FrameParser:
         """Frames that share their columns. Those that `excerpt` lists as bad hold no valid data."""
         frames, options = excerpt.frames, self._options
         if frames[0]["fault"]:
-            return self._reject_faults(excerpt)
+            self._reject_faults(excerpt)
+            return None
         comments = Comments(excerpt, spans, options.keep, self._label_widths)
         try:
             columns = columns_of(

@@ -9,6 +9,9 @@ from numba.extending import intrinsic
 
 from .cache import KernelCache
 
+Int: TypeAlias = Any
+"""A machine integer of any width. Unsigned ones spare an index its test for being negative."""
+
 Record: TypeAlias = Any
 """One element of a structured array: inside a kernel, a pointer to fields at fixed offsets."""
 

@@ -22,7 +22,7 @@ TINY = 1e-30
 
 
 @cache
-def _fit(function: Callable[[Any], Any], low: float, high: float, degree: int) -> list[float]:
+def _fit(function: Callable[[Any], Any], low: float, high: float, degree: int) -> list[Any]:
     return (
         Chebyshev.interpolate(function, degree, (low, high)).convert(kind=Polynomial).coef.tolist()
     )

@@ -30,9 +30,10 @@ def _untouched(count: int, dtype: np.dtype) -> np.ndarray:
 
 def scratch(dtype: np.dtype, threads: int) -> np.ndarray:
     """At least `threads` records that belong to the calling Python thread."""
-    records = _owned.__dict__.get(dtype)
+    owned: dict[Any, np.ndarray] = vars(_owned)
+    records = owned.get(dtype)
     if records is None or len(records) < threads:
-        records = _owned.__dict__[dtype] = _untouched(threads, dtype)
+        records = owned[dtype] = _untouched(threads, dtype)
     return records
 
 

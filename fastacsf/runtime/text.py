@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .jit import jit
+from .jit import Int, jit
 from .lanes import splat
 from .memory import address, lowest_bit
 
@@ -107,7 +107,7 @@ def word_end(text: np.ndarray, at: int) -> int:
 
 
 @jit
-def packed_word(text: np.ndarray, start: int, end: int) -> int:
+def packed_word(text: np.ndarray, start: int, end: int) -> Int:
     """A word of one to seven bytes as a little-endian integer. Longer ones give −1."""
     length = min(end - start, 7)
     return np.int64(_eight_bytes(text, start)) & ((1 << 8 * length) - 1) if end - start < 8 else -1
@@ -119,7 +119,7 @@ def is_digit(byte: int) -> bool:
 
 
 @jit
-def _some_digits(text: np.ndarray, at: int) -> tuple[int, int]:
+def _some_digits(text: np.ndarray, at: int) -> tuple[Int, int]:
     """The value and the number of the up to eight digits at `at`, with no branch on either."""
     digits = _eight_bytes(text, at) ^ np.uint64(0x3030303030303030)
     others = (digits | (digits + np.uint64(0x7676767676767676))) & np.uint64(0x8080808080808080)
@@ -154,7 +154,7 @@ def _general_number(text: np.ndarray, at: int) -> tuple[float, int]:
     if mathematica or byte | _LOWER_CASE == _E or byte | _LOWER_CASE == _D:
         at += 1 + mathematica
         sign = byte_at(text, at)
-        at += sign == _MINUS or sign == _PLUS
+        at += sign in (_MINUS, _PLUS)
         stated, digits = _some_digits(text, at)
         if not digits:
             return math.nan, -1

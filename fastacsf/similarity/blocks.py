@@ -9,7 +9,6 @@ import numpy as np
 from ..errors import InputError
 from ..features import Features
 from ..ragged import owner_of, spans
-from ..runtime.scratch import frozen
 from ..runtime.threads import resolve_threads
 from .metrics import metric_of
 from .product import Products, pack
@@ -39,7 +38,7 @@ class PackedBlock:
     """For the built-in metrics."""
 
     def __init__(self, kernel: Any, features: Features, threads: int | None) -> None:
-        self.kernel, self.offsets = kernel, frozen(features.offsets, np.int64)
+        self.kernel, self.offsets = kernel, features.offsets
         numbers = features.numbers if kernel.match_species else 0
         threads = resolve_threads(threads, features.values.size // _VALUES_PER_THREAD)
         self.packed = pack(
@@ -87,9 +86,8 @@ class MeanBlock:
 
     def against(self, other: Any, pairs: str, threads: int | None) -> np.ndarray:
         if pairs == "diagonal":
-            return sum(np.einsum("ij,ij->i", m, m, dtype=float) for m in self.means.values())[
-                :, None
-            ]
+            squares = [np.einsum("ij,ij->i", m, m, dtype=float) for m in self.means.values()]
+            return np.sum(squares, axis=0)[:, None]
         with _blas().limit(limits=resolve_threads(threads)):
             products = (
                 means @ other.means[z].T for z, means in self.means.items() if z in other.means
@@ -135,14 +133,11 @@ class CallableBlock:
             matrix = matrix * np.equal.outer(left.numbers, right.numbers)  # type: ignore[arg-type]
         return Given.of(matrix)
 
-    def similarities(self, other: "CallableBlock") -> Given:
-        return self._given(self.features, other.features)
-
     def against(self, other: Any, pairs: str, threads: int | None) -> np.ndarray:
         def solve(a: slice, b: slice) -> np.ndarray:
             left, right = self.features[a], other.features[b]
-            cuts = (frozen(side.offsets, np.int64) for side in (left, right))
-            return match(self._given(left, right), self.kernel.solver, *cuts, "all", threads)[0]
+            given = self._given(left, right)
+            return match(given, self.kernel.solver, left.offsets, right.offsets, "all", threads)[0]
 
         if pairs == "diagonal":
             return np.concatenate([solve(one, one) for one in spans(self.offsets, 0)])

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from ..errors import ConvergenceError, InputError, check_choice, checked, float_dtype
 from ..features import Features
-from ..runtime.scratch import frozen
 from .blocks import CallableBlock, MeanBlock, PackedBlock
 from .comparison import Comparison
 from .metrics import METRICS
@@ -77,15 +76,13 @@ class Kernel:
 
     def local_similarities(self, A: Any, B: Any) -> np.ndarray:
         """The matrix C of two structures, each an (atoms, F) array or `Features` of length one."""
-        pair = [one if isinstance(one, Features) else [one] for one in (A, B)]
-        if any(len(one) != 1 for one in pair):
+        X, Y = (one if isinstance(one, Features) else [one] for one in (A, B))
+        if len(X) != 1 or len(Y) != 1:
             raise InputError("give two single structures, such as features[0] or features[0:1]")
-        rows = (side.rows[0:1] for side in Comparison(self, *pair, None).sides)
+        rows = (side.rows[0:1] for side in Comparison(self, X, Y, None).sides)
         atoms = [Features(r.values, np.arange(len(r.values) + 1), r.numbers) for r in rows]
-        settings = {
-            name: getattr(self, name) for name in Kernel.__dataclass_fields__ if name != "summed"
-        }
-        return Kernel(**settings | {"normalize": False})(*atoms)
+        plain = Kernel(**{field.name: getattr(self, field.name) for field in fields(Kernel)})
+        return replace(plain, normalize=False)(atoms[0], atoms[1])
 
     def match(self, similarities: Any) -> tuple[float, np.ndarray]:
         """The value, before normalising, and the coupling P for a matrix of local similarities."""
@@ -97,8 +94,8 @@ class Kernel:
         if matrix.shape[1] > WIDEST * len(matrix):
             value, transposed = self.match(matrix.T)
             return value, transposed.T
-        cuts = (frozen(np.array([0, length]), np.int64) for length in matrix.shape)
-        values, scratch = match(Given.of(matrix), self.solver, *cuts, "all", 1)  # type: ignore[call-arg]
+        left, right = (np.array([0, length]) for length in matrix.shape)
+        values, scratch = match(Given.of(matrix), self.solver, left, right, "all", 1)
         if not np.isfinite(values[0, 0]):
             raise ConvergenceError("REMatch did not converge for this pair")
         coupling = scratch.plan[0, : len(matrix), : matrix.shape[1]].copy()

@@ -18,7 +18,7 @@ Advance = Callable[[int], None] | None
 
 
 class Selection(NamedTuple):
-    """In the order chosen. Each distance is to the nearest earlier choice, and infinite at first."""
+    """In the order chosen. Each distance is to the nearest earlier choice."""
 
     indices: np.ndarray
     ids: np.ndarray

@@ -9,7 +9,7 @@ import numpy as np
 from ..ragged import spans
 from ..runtime.jit import by_class, jit
 from ..runtime.parallel import parallel, share_of
-from ..runtime.scratch import aligned_zeros
+from ..runtime.scratch import aligned_zeros, frozen
 from ..runtime.threads import resolve_threads
 from .pair import LANES, VECTORS, Pair, take_pair
 from .product import Products, fill_tile
@@ -131,8 +131,8 @@ def _scratch(source: Any, n: int, m: int, threads: int) -> Scratch:
     matrix = max(n, m), columns
     shapes = [tile, matrix, matrix, (columns, columns), per_node]
     threads = max(1, min(threads, _SCRATCH_BYTES // (8 * sum(map(math.prod, shapes)))))
-    floats = (aligned_zeros((threads, *shape), np.dtype(float)) for shape in shapes)
-    return Scratch(*floats, aligned_zeros((threads, *per_node), np.dtype(np.uint32)))
+    floats = [aligned_zeros((threads, *shape), np.dtype(float)) for shape in shapes]
+    return Scratch._make([*floats, aligned_zeros((threads, *per_node), np.dtype(np.uint32))])
 
 
 def _grid(left: np.ndarray, right: np.ndarray, upper: bool) -> np.ndarray:
@@ -148,13 +148,14 @@ def match(
 
     `left` and `right` are offsets. A fault gives `NOT_FINITE` or `NOT_CONVERGED`.
     """
+    left, right = frozen(left, np.int64), frozen(right, np.int64)
     if pairs == "diagonal":
         own = np.arange(len(left) - 1)
         tiles, out = np.column_stack([own, own + 1, own, own + 1, 0 * own]), np.zeros((len(own), 1))
     else:
         tiles, out = _grid(left, right, pairs == "upper"), np.zeros((len(left) - 1, len(right) - 1))
-    largest = (int(np.diff(cuts).max()) for cuts in (left, right))
-    scratch = _scratch(source, *largest, resolve_threads(threads, len(tiles)))  # type: ignore[call-arg]
+    n, m = (int(np.diff(cuts).max()) for cuts in (left, right))
+    scratch = _scratch(source, n, m, resolve_threads(threads, len(tiles)))
     threads = len(scratch.tile)
     done, step = 0, 4 * threads
     while done < len(tiles):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import jit
+from ..runtime.jit import Int, jit
 from ..runtime.maths import lane_max, where
 from ..runtime.memory import broadcast, lane, load, store
 from ..runtime.simd import Vec, lane_numbers
@@ -32,7 +32,7 @@ class Exact(NamedTuple):
 
 
 @jit
-def _best_lane(values: Vec, indices: Vec) -> tuple[float, int]:
+def _best_lane(values: Vec, indices: Vec) -> tuple[float, Int]:
     best = lane(lane_max(values), 0)
     return best, np.int64(lane(lane_max(where(values == best, indices, 0)), 0))
 
@@ -97,7 +97,7 @@ def _greedy_tree(pair: Pair, unit: int) -> None:
 
 
 @jit
-def _bottleneck(pair: Pair, row: int, column: int) -> tuple[int, int, bool]:
+def _bottleneck(pair: Pair, row: int, column: int) -> tuple[Int, Int, bool]:
     """The cycle's apex, the node whose edge runs dry first, and whether it is on the row's side."""
     links, flow = pair.links, pair.vectors[_FLOW]
     one, other = np.uint32(row), np.uint32(column)

@@ -107,7 +107,7 @@ class _Appender:
 
 
 class Writer:
-    """A file under construction. The first array appended to a dataset fixes its dtype and width."""
+    """A file under construction. A dataset's first array fixes its dtype and width."""
 
     def __init__(self, draft: Draft, compressor: Compressor | None = None) -> None:
         self.draft, self._compressor = draft, compressor

@@ -42,7 +42,7 @@ class FeatureDataset(torch.utils.data.Dataset[Sample]):
 
 
 def collate(samples: Sequence[Sample]) -> Sample:
-    """Join samples end to end. `offsets` cuts the atoms, and `structure` names each atom's sample."""
+    """Join samples end to end. `offsets` cuts the atoms, and `structure` is each one's sample."""
     batch = {name: torch.cat([sample[name] for sample in samples]) for name in samples[0]}
     sizes = torch.tensor([0, *(len(sample["numbers"]) for sample in samples)])
     return batch | {"offsets": sizes.cumsum(0), "structure": torch.repeat_interleave(sizes[1:])}
