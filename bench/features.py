@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import replace
 
 import numpy as np
+from ase.build import molecule
 
 import fastacsf as fa
 from fastacsf.acsf.presets import BEHLER_GRID
@@ -85,10 +86,10 @@ def ani_molecules():
         inputs.water(9, 9, 9),
         *inputs.qm9_sample(100).to_ase(),
         *inputs.peptides(10),
-        *inputs.tiny_cells(40),
+        molecule("H2O"),
     ]
     yield ani_row(
-        "ANI-2x, 2 to 2,187 atoms in one batch",
+        "ANI-2x, 3 to 2,187 atoms in one batch",
         mixed * 10,
         sample=len(mixed),
         settings=ONE_BY_ONE[1:],

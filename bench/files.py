@@ -42,7 +42,7 @@ def xyz_peers(path):
 
     return {
         "ASE": lambda: [atoms.positions for atoms in ase.io.iread(path)],
-        "oxyz": lambda: [frame.columns["pos"] for frame in oxyz.iread(path)],
+        "oxyz": lambda: [frame.columns["pos"] for frame in oxyz.iter_frames(path)],
         "chemfiles": by_chemfiles,
         "extxyz": lambda: [frame.arrays["pos"] for frame in extxyz.iread_dicts(str(path))],
     }

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .formulas import Triangle
+from .formulas import Triangle, radial_arguments
 from .layout import Block
 
 
@@ -25,7 +25,9 @@ def curves(blocks: Iterable[Block], distances: np.ndarray, angles: np.ndarray) -
         for f in functions:
             key = repr((f.envelope, f.radial))
             if f.angular is None:
-                two_body[key] = f.envelope(distances) * f.radial(distances)
+                two_body[key] = f.envelope(distances) * f.radial(
+                    *radial_arguments(f.envelope, distances)
+                )
             else:
                 three_body[key] = f.envelope(equilateral) * f.radial(equilateral)
                 angular[repr(f.angular), f.cos_scale] = f.angular(

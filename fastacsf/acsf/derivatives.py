@@ -70,7 +70,7 @@ def entry_offsets(engine: Engine, walk: Walk) -> np.ndarray:
 def jacobian(engine: Engine, walk: Walk, strain: bool) -> Jacobian:
     entries = entry_offsets(engine, walk)
     atoms = np.empty(entries[-1], np.int64)
-    values = np.empty((entries[-1], 3, engine.n_features), engine.dtype)
+    values = np.zeros((entries[-1], 3, engine.n_features), engine.dtype)
     walk.run(compute_jacobian, engine.workspace, engine.plan, entries, atoms, values)
     by_strain = _by_strain(engine, walk) if strain else None
     return Jacobian(values, atoms, entries, walk.offsets, walk.structures.sizes, by_strain)

@@ -6,6 +6,7 @@ three-body formula takes a `Triangle`.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -92,19 +93,35 @@ class Wave(NamedTuple):
         return cos(self.kappa * r)
 
 
-class LogNormal(NamedTuple):
-    """The density at `shift` of the log-normal law with mean r and variance η, over r^decay."""
+class LogNormalEnvelope(NamedTuple):
+    """The part of `LogNormal` that all shifts share, over r^decay and inside the cutoff."""
 
+    cutoff: Any
     eta: float
-    log_shift: float
     decay: float
 
+    def arguments(self, r: Any) -> tuple[Any, Any]:
+        """μ and 1/σ² of the log-normal law with mean r and variance η."""
+        variance = log(1 + self.eta / r**2)
+        return log(r) - 0.5 * variance, 1 / variance
+
     def __call__(self, r: Any) -> Any:
-        log_r, variance = log(r), log(1 + self.eta / r**2)
-        precision = 1 / variance
-        distance = self.log_shift - (log_r - 0.5 * variance)
-        exponent = -0.5 * precision * distance**2 - self.log_shift - self.decay * log_r
-        return sqrt(precision * (0.5 / math.pi)) * exp(exponent)
+        height = sqrt(self.arguments(r)[1] * (0.5 / math.pi))
+        return height * exp(-self.decay * log(r)) * self.cutoff(r)
+
+
+class LogNormal(NamedTuple):
+    """exp(−(ln Rs − μ)²/2σ²)/Rs"""
+
+    log_shift: float
+
+    def __call__(self, mu: Any, precision: Any) -> Any:
+        return exp(-0.5 * precision * (self.log_shift - mu) ** 2 - self.log_shift)
+
+
+def radial_arguments(envelope: Any, r: Any) -> tuple[Any, ...]:
+    """What a two-body formula is called with: r, unless the envelope prepares one or two values."""
+    return envelope.arguments(r) if hasattr(envelope, "arguments") else (r,)
 
 
 class Compact(NamedTuple):
@@ -128,6 +145,29 @@ class OfMeanArm(NamedTuple):
 
     def __call__(self, t: Triangle) -> Any:
         return self.function(0.5 * (t.a + t.b))
+
+
+class Rung(NamedTuple):
+    """A Gaussian of the mean arm on an even grid: also the last rung × growth × ratio."""
+
+    gaussian: Gaussian
+    step: float
+    ratio: float
+    follows: float  # the shift of the rung before it
+
+    @staticmethod
+    def ladder(eta: float, shifts: Sequence[float]) -> "list[Rung]":
+        step = (shifts[-1] - shifts[0]) / (len(shifts) - 1)
+        return [
+            Rung(Gaussian.of(eta, shift), step, math.exp(eta * (last**2 - shift**2)), last)
+            for last, shift in zip([shifts[0] - step, *shifts], shifts, strict=False)
+        ]
+
+    def growth(self, t: Triangle) -> Any:
+        return exp2(-self.gaussian.rate * self.step * (t.a + t.b))
+
+    def __call__(self, t: Triangle) -> Any:
+        return OfMeanArm(self.gaussian)(t)
 
 
 class OfArms(NamedTuple):
@@ -218,6 +258,18 @@ class WholeCosinePower(NamedTuple):
         cosine, sine = t.scaled_direction
         base = 0.5 + 0.5 * (cosine * self.cos_shift + sine * self.sin_shift)
         return 2 * whole_power(where(absolute(base) < self.negligible, 0, base), self.zeta)
+
+
+class FirstHarmonic(NamedTuple):
+    """`Harmonic` of order one, which needs no trigonometry."""
+
+    of_cos: float
+    of_sin: float
+
+    def __call__(self, t: Triangle) -> Any:
+        return self.of_cos * t.cos + self.of_sin * 2 * sqrt(
+            maximum(t.half_sin2 * t.half_cos2, TINY)
+        )
 
 
 class Harmonic(NamedTuple):

@@ -1,5 +1,7 @@
 """The kernels of the Jacobian, which has one (3, F) *entry* for each centre and atom near it."""
 
+import math
+
 import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
@@ -66,7 +68,7 @@ def _differentiate_pairs(stage: Stage, work: Record, entries: np.ndarray) -> Non
             for tile in range(block.first_tile, block.last_tile):
                 radial = load(stage.radial, tile * width(neighbors.r))
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
-                    slopes = pair_slopes(radial, work, n)
+                    slopes = pair_slopes(stage, radial, work, n)
                     for axis in range(3):
                         gradient = slopes * neighbors.direction[axis, n]
                         add_to_tile(
@@ -85,10 +87,10 @@ def _differentiate_triples(stage: Stage, work: Record, entries: np.ndarray) -> N
         for run in range(arms.runs):
             for arm in range(arms.run_start[run], arms.run_start[run + 1]):
                 queue_from_arm(stage, group, arms, run, arm, triples)
-                while next_chunk(arms, triples, True):
+                while next_chunk(arms, triples, True, math.inf):
                     evaluate_slopes(stage, group, triples)
                     for at in range(0, triples.count, width(triples.a)):
-                        hinge, still = hinges(work, at)[0], broadcast(triples.a, 0)
+                        hinge, still = hinges(triples, at)[0], broadcast(triples.a, 0)
                         for axis in range(3):
                             motion = hinge.stretch[axis], still, hinge.turn[axis]
                             evaluate_rates(stage.groups[group], triples, at, motion, axis)
@@ -113,8 +115,7 @@ def compute_jacobian(
             atoms[first + entry] = (
                 work.entry_atom[entry] - search.batch.offsets[work.walker.structure]
             )
-            for axis in range(3):
-                entries[entry, axis][:] = 0
+
         _all_pairs(plan.pair_stages, (work, entries))
         _all_triples(plan.triple_stages, (work, entries))
         # Moving all atoms together changes nothing, which gives the centre's own entry. That also

@@ -1,10 +1,12 @@
 """The kernel of the Jacobian-vector product: how fast the rows change as the atoms move."""
 
+import math
+
 import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
 from ..runtime.jit import Record, jit, unrolled
-from ..runtime.memory import broadcast, load, width
+from ..runtime.memory import broadcast, gather, load, width
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec, traced
 from .slopes import (
@@ -12,7 +14,6 @@ from .slopes import (
     evaluate_envelope,
     evaluate_rates,
     evaluate_slopes,
-    gather_vectors,
     hinges,
     pair_slopes,
     select_arms,
@@ -24,6 +25,12 @@ from .triples import add_to_tile, applies, next_chunk, pair_block, queue_unorder
 @traced
 def _dot(u: tuple[Vec, ...], v: tuple[Vec, ...]) -> Vec:
     return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
+
+
+@jit
+def _gather_vectors(vectors: np.ndarray, indices: np.ndarray, at: int) -> tuple[Vec, Vec, Vec]:
+    x, y = gather(vectors[0], indices, at), gather(vectors[1], indices, at)
+    return x, y, gather(vectors[2], indices, at)
 
 
 @jit
@@ -44,7 +51,7 @@ def _move_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
                     receding = 0.0
                     for axis in range(3):
                         receding += neighbors.direction[axis, n] * work.vectors[axis, n]
-                    sums += pair_slopes(radial, work, n) * receding
+                    sums += pair_slopes(stage, radial, work, n) * receding
                 add_to_tile(row, block, stage.tiles[tile], sums)
 
 
@@ -56,12 +63,12 @@ def _move_triples(stage: Stage, work: Record, row: np.ndarray) -> None:
             continue
         select_arms(stage, group, work)
         queue_unordered(stage, group, work.arms, triples)
-        while next_chunk(work.arms, triples, True):
+        while next_chunk(work.arms, triples, True, math.inf):
             evaluate_slopes(stage, group, triples)
             for at in range(0, triples.count, width(triples.a)):
-                of_j, of_k = hinges(work, at)
-                j_moves = gather_vectors(work.vectors, triples.j, at)
-                k_moves = gather_vectors(work.vectors, triples.k, at)
+                of_j, of_k = hinges(triples, at)
+                j_moves = _gather_vectors(work.vectors, triples.j, at)
+                k_moves = _gather_vectors(work.vectors, triples.k, at)
                 turning = _dot(of_j.turn, j_moves) + _dot(of_k.turn, k_moves)
                 motion = _dot(of_j.stretch, j_moves), _dot(of_k.stretch, k_moves), turning
                 evaluate_rates(stage.groups[group], triples, at, motion, 0)

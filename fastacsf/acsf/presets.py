@@ -41,7 +41,7 @@ def _length(name: str, length: Any) -> float:
 
 
 def _shifts(start: float, cutoff: float, count: int) -> tuple[float, ...]:
-    return tuple(np.linspace(start, cutoff, count, endpoint=False).round(12).tolist())
+    return tuple(np.linspace(start, cutoff, count, endpoint=False).tolist())
 
 
 def _angles(count: int) -> tuple[float, ...]:

@@ -12,12 +12,12 @@ from ..neighbors.walk import select_within
 from ..runtime.dual import Dual
 from ..runtime.jit import Record, jit
 from ..runtime.maths import sqrt, where
-from ..runtime.memory import broadcast, gather, load, pick, store, width
+from ..runtime.memory import broadcast, load, pick, store, width
 from ..runtime.simd import Vec, traced
 from ..runtime.tiles import row_products
-from .formulas import One, Triangle
+from .formulas import One, Triangle, radial_arguments
 from .tables import Stage
-from .triples import Triple, add_to_tile, triple_rows
+from .triples import Triple, add_to_tile, prepared_for, triple_rows
 
 
 class Slopes(NamedTuple):
@@ -35,9 +35,15 @@ class Hinge(NamedTuple):
 
 
 @traced
-def _with_slope(formula: Any, r: Vec) -> tuple[Vec, Vec]:
-    result = Dual.of(formula(Dual(r, r=1.0)))
-    return r.like(result.value), r.like(result.slope("r"))
+def _prepared(envelope: Any, r: Vec) -> tuple[tuple[Vec, Vec], ...]:
+    results = map(Dual.of, (envelope(Dual(r, r=1.0)), *radial_arguments(envelope, Dual(r, r=1.0))))
+    return tuple((r.like(result.value), r.like(result.slope("r"))) for result in results)
+
+
+@traced
+def _pair_slope(radial: Any, envelope: Any, values: Any, slopes: Any, like: Vec) -> Vec:
+    weight, *arguments = (Dual(v, r=slope) for v, slope in zip(values, slopes, strict=True))
+    return (weight * radial(*arguments[: len(radial_arguments(envelope, like))])).slope("r")
 
 
 @traced
@@ -59,19 +65,10 @@ def _hinge(own: Any, other: Any, length: Vec, half_sin2: Vec, half_cos2: Vec) ->
 
 
 @jit
-def gather_vectors(vectors: np.ndarray, indices: np.ndarray, at: int) -> tuple[Vec, Vec, Vec]:
-    x, y = gather(vectors[0], indices, at), gather(vectors[1], indices, at)
-    return x, y, gather(vectors[2], indices, at)
-
-
-@jit
-def hinges(work: Record, at: int) -> tuple[Hinge, Hinge]:
+def hinges(triples: Record, at: int) -> tuple[Hinge, Hinge]:
     """For neighbours j and k of the triples in one vector."""
-    triples, directions = work.triples, work.walker.neighbors.direction
-    to_j, to_k = (
-        gather_vectors(directions, triples.j, at),
-        gather_vectors(directions, triples.k, at),
-    )
+    to_j = load((triples.to_j[0], triples.to_j[1], triples.to_j[2]), at)
+    to_k = load((triples.to_k[0], triples.to_k[1], triples.to_k[2]), at)
     halves = load(triples.half_sin2, at), load(triples.half_cos2, at)
     return (
         _hinge(to_j, to_k, load(triples.a, at), *halves),
@@ -84,17 +81,17 @@ def evaluate_envelope(stage: Stage, group: int, work: Record) -> None:
     """The two-body envelope and its slope, for every neighbour."""
     neighbors, envelope = work.walker.neighbors, pick(stage.envelope, group)
     for at in range(0, neighbors.count, width(work.envelope)):
-        value, slope = _with_slope(envelope, load(neighbors.r, at))
-        store(work.envelope, at, value)
-        store(work.envelope_slope, at, slope)
+        prepared = _prepared(envelope, load(neighbors.r, at))
+        for which in range(len(prepared)):
+            store(work.envelope, (which, at), prepared[which][0])
+            store(work.envelope_slope, (which, at), prepared[which][1])
 
 
 @jit
-def pair_slopes(radial: Any, work: Record, n: int) -> Vec:
+def pair_slopes(stage: Stage, radial: Any, work: Record, n: int) -> Vec:
     """d/dr of a tile's two-body functions, for neighbour `n`."""
-    r = work.walker.neighbors.r
-    value, slope = _with_slope(radial, broadcast(r, r[n]))
-    return slope * work.envelope[n] + value * work.envelope_slope[n]
+    values, slopes = prepared_for(work.envelope, n), prepared_for(work.envelope_slope, n)
+    return _pair_slope(radial, pick(stage.envelope, 0), values, slopes, broadcast(work.envelope, 0))
 
 
 @jit
@@ -139,16 +136,12 @@ def evaluate_rates(group: Record, triples: Record, at: int, motion: Any, into: i
 @jit
 def add_rates(stage: Stage, triples: Record, which: int, row: np.ndarray) -> None:
     """Add the chunk's Σ (R′ A + R A′) to a row."""
-    radial_rate, angular_rate = triples.radial_rate[which], triples.angular_rate[which]
+    radials = triples.radial_rate[which], triples.radial
+    angulars = triples.angular, triples.angular_rate[which]
     for piece in range(triples.pieces):
         block = stage.blocks[triples.piece_block[piece]]
         start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
         for index in range(block.first_tile, block.last_tile):
             tile = stage.tiles[index]
-            sums = row_products(
-                radial_rate, tile.radial, triples.angular, tile.angular, start, stop
-            )
-            sums += row_products(
-                triples.radial, tile.radial, angular_rate, tile.angular, start, stop
-            )
+            sums = row_products(radials, tile.radial, angulars, tile.angular, start, stop)
             add_to_tile(row, block, tile, sums)

@@ -14,6 +14,7 @@ import numpy as np
 from ..elements import atomic_number
 from ..ragged import offsets_from
 from ..runtime.simd import width_of
+from .formulas import OfSides
 from .layout import Block, neighbor_choices
 
 MAX_FACTORS = 32
@@ -27,6 +28,7 @@ ANY_CENTER = -1
 GROUP = np.dtype(
     [
         ("center", "i8"),
+        ("closed", "i8"),  # whether the cutoff also applies between the two neighbours
         ("cutoff", "f8"),
         ("cos_scale", "f8"),
         *((name, "u4") for name in ("first_radial", "n_radial", "first_angular", "n_angular")),
@@ -159,10 +161,11 @@ class _StageBuilder:
 
     def _add_group(self, key: _Key, members: Members, radials: Any, angulars: Any) -> None:
         cutoff = max(block.term.cutoff for each in members.values() for block, _ in each)
+        closed = isinstance(key.envelope, OfSides) or all(isinstance(r, OfSides) for r in radials)
         factors = len(self.radials), len(radials), len(self.angulars), len(angulars)
         # Three-body tiles count factors from their group's; two-body ones from the stage's.
         origin = len(self.radials) if self.n_neighbors == 1 else 0
-        self.groups.append((key.center, cutoff, key.cos_scale, *factors))
+        self.groups.append((key.center, closed, cutoff, key.cos_scale, *factors))
         self.envelopes.append(key.envelope)
         self.radials += radials
         self.angulars += angulars

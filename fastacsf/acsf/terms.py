@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError, check_choice
 from . import formulas as f
 from .cutoffs import SHAPES
@@ -22,6 +24,16 @@ def _cosine_power(angle: float, zeta: float, zetas: Sequence[float]) -> Any:
     if all(each.is_integer() and each <= _LARGEST_MULTIPLIED_ZETA for each in zetas):
         return f.WholeCosinePower(*direction, zeta, 0.0 if zeta <= 2 else 2 ** (-64 / zeta))
     return (f.SteepCosinePower if min(zetas) >= 8 else f.CosinePower)(*direction, zeta)
+
+
+def _mean_arm_gaussians(
+    eta: float, shifts: Sequence[float], cutoff: float
+) -> list[tuple[float, Any]]:
+    even = len(shifts) > 3 and np.ptp(np.diff(shifts)) < 1e-14
+    # A ladder must start from a value that has not underflowed.
+    if even and eta * (cutoff + max(0, -min(shifts), max(shifts) - cutoff)) ** 2 < 300:
+        return list(zip(shifts, f.Rung.ladder(eta, shifts), strict=True))
+    return [(shift, f.OfMeanArm(f.Gaussian.of(eta, shift))) for shift in shifts]
 
 
 def _gaussian_steepness(eta: Sequence[float], shifts: Sequence[float], cutoff: float) -> float:
@@ -87,7 +99,11 @@ class LogNormalRadial(Term):
 
     def functions(self) -> list[Function]:
         return [
-            Function(f"Rs={shift:g}", self.fc, f.LogNormal(self.eta, math.log(shift), self.decay))
+            Function(
+                f"Rs={shift:g}",
+                f.LogNormalEnvelope(self.fc, self.eta, self.decay),
+                f.LogNormal(math.log(shift)),
+            )
             for shift in self.shifts
         ]
 
@@ -125,11 +141,11 @@ class SmithAngular(Term):
             Function(
                 f"Rs={shift:g} theta={angle:g}",
                 f.OfArms(self.fc),
-                f.OfMeanArm(f.Gaussian.of(self.eta, shift)),
+                radial,
                 _cosine_power(angle, self.zeta, [self.zeta]),
                 self.cos_scale,
             )
-            for shift in self.shifts
+            for shift, radial in _mean_arm_gaussians(self.eta, self.shifts, self.cutoff)
             for angle in self.angles
         ]
 
@@ -207,15 +223,21 @@ class FourierAngular(Term):
             raise InputError(f"orders must be a whole number from 1 to 100, not {self.orders!r}")
         self._set("orders", int(self.orders))
 
+    def _harmonic(self, order: int, phase: float) -> Any:
+        amplitude = 2 * math.exp(-0.5 * (self.zeta * order) ** 2)
+        if self.orders > 1:
+            return f.Harmonic(order, phase, amplitude)
+        return f.FirstHarmonic(0.0, amplitude) if phase else f.FirstHarmonic(amplitude, 0.0)
+
     def functions(self) -> list[Function]:
         return [
             Function(
                 f"Rs={shift:g} {name}({order}theta)",
                 f.AxilrodTeller(self.fc, self.decay),
-                f.OfMeanArm(f.Gaussian.of(self.eta, shift)),
-                f.Harmonic(order, phase, 2 * math.exp(-0.5 * (self.zeta * order) ** 2)),
+                radial,
+                self._harmonic(order, phase),
             )
-            for shift in self.shifts
+            for shift, radial in _mean_arm_gaussians(self.eta, self.shifts, self.cutoff)
             for order in range(1, 2 * self.orders, 2)
             for name, phase in (("cos", 0.0), ("sin", math.pi / 2))
         ]

@@ -4,13 +4,14 @@ A *span* is a rectangle of neighbour pairs (j, k) with one species each. Within 
 is the consecutive triples that belong to one block of columns.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..runtime.jit import Record, jit
-from ..runtime.memory import add_to, broadcast, lane, load, store, width
-from ..runtime.simd import Vec
+from ..runtime.memory import add_to, broadcast, compress, count_true, lane, load, store, width
+from ..runtime.simd import Vec, lane_numbers
 from .tables import ANY_CENTER, Stage
 from .workspace import CHUNK_BYTES
 
@@ -30,6 +31,12 @@ def applies(group: Record, walker: Record) -> bool:
 @jit
 def pair_block(stage: Stage, group: int, neighbors: Record, run: int) -> Record:
     return stage.blocks[group * stage.n_species + neighbors.run_species[run]]
+
+
+@jit
+def prepared_for(rows: np.ndarray, n: int) -> tuple[float, float, float]:
+    """A neighbour's envelope and the arguments of its two-body formulas, or their slopes."""
+    return rows[0, n], rows[1, n], rows[2, n]
 
 
 @jit
@@ -85,26 +92,52 @@ def queue_from_arm(
 
 
 @jit
-def _append(arms: Record, j: int, k: int, triples: Record, at: int, indexed: bool) -> None:
-    """Write the triples (j, k), (j, k + 1), … of one vector."""
+def _append(
+    arms: Record,
+    j: int,
+    k: int,
+    last_k: int,
+    triples: Record,
+    at: int,
+    indexed: bool,
+    longest: float,
+) -> int:
+    """Write the triples (j, k), (j, k + 1), … of one vector. Returns how many count."""
     apart = together = broadcast(arms.r, 0)
     for axis in range(3):
         # For unit vectors, |u − v| = 2 sin(θ/2) and |u + v| = 2 cos(θ/2).
-        u, v = arms.direction[axis, np.uint64(j)], load(arms.direction, (axis, k))
+        u, v = (
+            broadcast(arms.r, arms.direction[axis, np.uint64(j)]),
+            load(arms.direction, (axis, k)),
+        )
         apart += (v - u) * (v - u)
         together += (v + u) * (v + u)
-    store(triples.half_sin2, at, 0.25 * apart)
-    store(triples.half_cos2, at, 0.25 * together)
-    store(triples.a, at, broadcast(arms.r, arms.r[np.uint64(j)]))
-    store(triples.b, at, load(arms.r, k))
+        if indexed:
+            store(triples.to_j, (axis, at), u)
+            store(triples.to_k, (axis, at), v)
+    a, b = broadcast(arms.r, arms.r[np.uint64(j)]), load(arms.r, k)
+    count = min(last_k - k, width(arms.r))
     if indexed:
         store(triples.j, at, broadcast(arms.r, triples.source[j]))
         store(triples.k, at, load(triples.source, k))
+    elif longest < math.inf:
+        kept = ((a - b) * (a - b) + a * b * apart < longest * longest) & (lane_numbers(a) < count)
+        b, apart, together = compress(b, kept), compress(apart, kept), compress(together, kept)
+        count = count_true(kept)
+    store(triples.half_sin2, at, 0.25 * apart)
+    store(triples.half_cos2, at, 0.25 * together)
+    store(triples.a, at, a)
+    store(triples.b, at, b)
+    return count
 
 
 @jit
-def next_chunk(arms: Record, triples: Record, indexed: bool) -> bool:
-    """Lay out the next queued triples. `indexed` also records which neighbours each one joins."""
+def next_chunk(arms: Record, triples: Record, indexed: bool, longest: float) -> bool:
+    """Lay out the next queued triples.
+
+    `indexed` also records the neighbours and directions of each. Otherwise, those whose third side
+    is `longest` or more are left out.
+    """
     limit = CHUNK_BYTES // arms.r.itemsize
     count, pieces, block = 0, 0, np.int64(-1)
     span, j = triples.next_span, triples.next_arm
@@ -115,14 +148,10 @@ def next_chunk(arms: Record, triples: Record, indexed: bool) -> bool:
         pieces += triples.span[span, 4] != block
         block, j = np.int64(triples.span[span, 4]), max(j, first_j)
         while j < last_j and count < limit:
-            start = j + 1 if first_k == first_j else first_k
-            k = start
-            while True:
-                _append(arms, j, k, triples, count + k - start, indexed)
+            k = j + 1 if first_k == first_j else first_k
+            while k < last_k:
+                count += _append(arms, j, k, last_k, triples, count, indexed, longest)
                 k += width(arms.r)
-                if k >= last_k:
-                    break
-            count += last_k - start
             j += 1
         if j == last_j:
             span, j = span + 1, 0

@@ -1,16 +1,17 @@
 """The kernel that sums the symmetry functions of each centre into its row."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from ..neighbors.walk import Search, begin_walk, next_center, next_row, select_within
-from ..runtime.jit import Record, jit, unrolled
-from ..runtime.memory import broadcast, load, load_two, pick, prefetch, store, width
+from ..neighbors.walk import Search, begin_walk, next_center, prefetch_next_row, select_within
+from ..runtime.jit import Record, by_class, jit, unrolled
+from ..runtime.memory import broadcast, load, load_two, pick, store, width
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec, traced
 from ..runtime.tiles import row_products
-from .formulas import Triangle
+from .formulas import Rung, Triangle, radial_arguments
 from .tables import Plan, Stage
 from .triples import (
     Triple,
@@ -18,14 +19,23 @@ from .triples import (
     applies,
     next_chunk,
     pair_block,
+    prepared_for,
     queue_unordered,
     triple_rows,
 )
 
+_MANY_ARMS = 32
+
 
 @traced
-def _at_distance(formula: Any, r: Vec) -> Vec:
-    return r.like(formula(r))
+def _prepared(envelope: Any, r: Vec) -> tuple[Vec, ...]:
+    return r.like(envelope(r)), *radial_arguments(envelope, r)
+
+
+@traced
+def _pair_value(radial: Any, envelope: Any, prepared: tuple[Vec, ...], like: Vec) -> Vec:
+    weight, *arguments = prepared[: 1 + len(radial_arguments(envelope, like))]
+    return weight * radial(*arguments)
 
 
 @traced
@@ -42,15 +52,55 @@ def _add_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
             continue
         envelope = pick(stage.envelope, group)
         for at in range(0, neighbors.count, lanes):
-            store(work.envelope, at, _at_distance(envelope, load(neighbors.r, at)))
+            prepared = _prepared(envelope, load(neighbors.r, at))
+            for which in range(len(prepared)):
+                store(work.envelope, (which, at), prepared[which])
         for run in range(neighbors.runs):
             block = pair_block(stage, group, neighbors, run)
             for tile in range(block.first_tile, block.last_tile):
                 radial, sums = load(stage.radial, tile * lanes), broadcast(neighbors.r, 0)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
-                    r = broadcast(neighbors.r, neighbors.r[n])
-                    sums += _at_distance(radial, r) * work.envelope[n]
+                    sums += _pair_value(radial, envelope, prepared_for(work.envelope, n), sums)
                 add_to_tile(row, block, stage.tiles[tile], sums)
+
+
+@traced
+def _growth(rung: Rung, triple: Triple) -> Vec:
+    return rung.growth(Triangle(*triple.shape, triple.cos_scale))
+
+
+@jit
+def _one_by_one(
+    table: Any, group: Record, triple: Triple, weight: Vec, rows: np.ndarray, at: int
+) -> None:
+    for p in range(group.n_radial):
+        store(rows, (p, at), weight * _at_triple(pick(table, group.first_radial + p), triple))
+
+
+@jit
+def _by_climbing(
+    table: Rung, group: Record, triple: Triple, weight: Vec, rows: np.ndarray, at: int
+) -> None:
+    """Two multiplications for each Gaussian, where there are digits and range to spare."""
+    if rows.itemsize < 8:
+        _one_by_one(table, group, triple, weight, rows, at)
+        return
+    last, value, growth = pick(table, group.first_radial), weight, weight
+    for p in range(group.n_radial):
+        rung = pick(table, group.first_radial + p)
+        if p and (rung.gaussian.rate, rung.follows, rung.step) == (
+            last.gaussian.rate,
+            last.gaussian.shift,
+            last.step,
+        ):
+            value *= growth * rung.ratio
+        else:
+            value, growth = weight * _at_triple(rung, triple), _growth(rung, triple)
+        store(rows, (p, at), value)
+        last = rung
+
+
+_store_radials = by_class({Rung: _by_climbing}, _one_by_one)
 
 
 @jit
@@ -59,9 +109,7 @@ def _evaluate_factors(stage: Stage, index: int, triples: Record) -> None:
     for at in range(0, triples.count, 2 * width(triples.a)):
         triple = Triple(load_two(triple_rows(triples), at), group.cos_scale)
         weight = _at_triple(envelope, triple)
-        for p in range(group.n_radial):
-            radial = pick(stage.radial, group.first_radial + p)
-            store(triples.radial, (p, at), weight * _at_triple(radial, triple))
+        _store_radials(stage.radial, (group, triple, weight, triples.radial, at))
         for q in range(group.n_angular):
             angular = pick(stage.angular, group.first_angular + q)
             store(triples.angular, (q, at), _at_triple(angular, triple))
@@ -73,8 +121,16 @@ def _add_piece(stage: Stage, triples: Record, piece: int, row: np.ndarray) -> No
     start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
     for index in range(block.first_tile, block.last_tile):
         tile = stage.tiles[index]
-        sums = row_products(triples.radial, tile.radial, triples.angular, tile.angular, start, stop)
+        sums = row_products(
+            (triples.radial,), tile.radial, (triples.angular,), tile.angular, start, stop
+        )
         add_to_tile(row, block, tile, sums)
+
+
+@jit
+def _longest_side(group: Record, arms: Record) -> float:
+    """Among many neighbours, half of all triples are too wide for a cutoff on the third side."""
+    return group.cutoff if group.closed and arms.count > _MANY_ARMS else math.inf
 
 
 @jit
@@ -85,7 +141,9 @@ def _add_triples(stage: Stage, work: Record, row: np.ndarray) -> None:
             continue
         select_within(work.walker.neighbors, stage.groups[group].cutoff, work.arms)
         queue_unordered(stage, group, work.arms, work.triples)
-        while next_chunk(work.arms, work.triples, False):
+        while next_chunk(
+            work.arms, work.triples, False, _longest_side(stage.groups[group], work.arms)
+        ):
             _evaluate_factors(stage, group, work.triples)
             for piece in range(work.triples.pieces):
                 _add_piece(stage, work.triples, piece, row)
@@ -102,9 +160,6 @@ def compute_values(job: tuple[Search, np.ndarray, Plan, np.ndarray], thread: int
     while next_center(search, work.walker):
         row = out[work.walker.row]
         row[:] = 0
-        # Memory then delivers the next row while this one is being computed.
-        upcoming = next_row(search, work.walker)
-        for column in range(0, min(len(row), 2048), 64 // out.itemsize):
-            prefetch(out, (upcoming, column))
+        prefetch_next_row(search, work.walker, out)
         _add_all_pairs(plan.pair_stages, (work, row))
         _add_all_triples(plan.triple_stages, (work, row))

@@ -1,10 +1,11 @@
 """The kernels of the vector-Jacobian product: gradients of Σ cotangent × values."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
+from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center, prefetch_next_row
 from ..runtime.jit import Record, jit, unrolled
 from ..runtime.maths import where
 from ..runtime.memory import add_to, broadcast, gather, lane, load, store, width
@@ -41,7 +42,7 @@ def _pull_pairs(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
                 weights = gather(cotangent[block.column :], tile.columns, 0) * block.scale
                 weights = where(lane_numbers(weights) < tile.count, weights, 0)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
-                    pull = lane(lane_sum(weights * pair_slopes(radial, work, n)), 0)
+                    pull = lane(lane_sum(weights * pair_slopes(stage, radial, work, n)), 0)
                     for axis in range(3):
                         work.vectors[axis, n] += pull * neighbors.direction[axis, n]
 
@@ -111,11 +112,11 @@ def _pull_triples(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
             continue
         select_arms(stage, group, work)
         queue_unordered(stage, group, work.arms, triples)
-        while next_chunk(work.arms, triples, True):
+        while next_chunk(work.arms, triples, True, math.inf):
             evaluate_slopes(stage, group, triples)
             _weigh_chunk(stage, triples, cotangent)
             for at in range(0, triples.count, width(triples.a)):
-                of_j, of_k = hinges(work, at)
+                of_j, of_k = hinges(triples, at)
                 _pull_on(work, triples.j, at, of_j, _BY_A)
                 _pull_on(work, triples.k, at, of_k, _BY_B)
 
@@ -130,6 +131,7 @@ def compute_pulls(job: tuple[Search, np.ndarray, Plan, np.ndarray, Pulls], threa
     walker, neighbors = work.walker, work.walker.neighbors
     begin_walk(walker, thread)
     while next_center(search, walker):
+        prefetch_next_row(search, walker, cotangent)
         for at in range(0, neighbors.count, width(neighbors.r)):
             for axis in range(3):
                 store(work.vectors, (axis, at), broadcast(neighbors.r, 0))

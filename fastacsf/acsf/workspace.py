@@ -20,12 +20,13 @@ HASH_SLOTS = 1 << 13
 def workspace_record(dtype: np.dtype) -> np.dtype:
     chunk = CHUNK_BYTES // dtype.itemsize
     length = chunk + ROOM  # a chunk ends with all the triples of its last arm
+    spans = len(SYMBOLS) * (len(SYMBOLS) + 1) // 2
     row, factors = (dtype, length), (dtype, (MAX_FACTORS, length))
     triples = record(
         **dict.fromkeys(("count", "spans", "next_span", "next_arm", "pieces"), "i8"),
-        span=("u4", (len(SYMBOLS) * (len(SYMBOLS) + 1) // 2, 5)),
-        piece_start=("u4", chunk + 2),
-        piece_block=("u4", chunk + 2),
+        span=("u4", (spans, 5)),
+        piece_start=("u4", spans + 1),
+        piece_block=("u4", spans + 1),
         **dict.fromkeys(("a", "b", "half_sin2", "half_cos2"), row),
         radial=factors,
         angular=factors,
@@ -33,6 +34,8 @@ def workspace_record(dtype: np.dtype) -> np.dtype:
         source=(dtype, ROOM),
         j=("i4", length),
         k=("i4", length),
+        to_j=(dtype, (3, length)),
+        to_k=(dtype, (3, length)),
         radial_by_a=factors,
         radial_by_b=factors,
         radial_by_theta=factors,
@@ -47,9 +50,9 @@ def workspace_record(dtype: np.dtype) -> np.dtype:
         walker=walker_record(dtype),
         arms=neighbor_record(dtype),
         triples=triples,
-        envelope=(dtype, ROOM),
+        envelope=(dtype, (3, ROOM)),  # its value, and the arguments of the two-body formulas
         # For derivatives:
-        envelope_slope=(dtype, ROOM),
+        envelope_slope=(dtype, (3, ROOM)),
         vectors=(dtype, (3, ROOM)),
         entry=("i8", ROOM),
         entry_atom=("i8", ROOM),

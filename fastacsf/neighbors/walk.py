@@ -8,7 +8,7 @@ import numpy as np
 from ..elements import SYMBOLS
 from ..runtime.jit import Record, jit
 from ..runtime.maths import TINY, maximum, sqrt
-from ..runtime.memory import append_lanes, fetch_add, load, store, width
+from ..runtime.memory import append_lanes, fetch_add, load, prefetch, store, width
 from ..runtime.parallel import parallel
 from ..runtime.scratch import record
 from .bins import Batch, CellList, is_binned
@@ -164,10 +164,18 @@ def _atom_on_top(candidates: Record, center: Point, atom: int) -> int:
 
 
 @jit
-def next_row(search: Search, walker: Record) -> int:
+def _next_row(search: Search, walker: Record) -> int:
     """The row that the next call of `next_center` moves to, unless it starts a new claim."""
     visit = min(walker.visit, walker.last_visit - 1)
     return search.visits[visit] if len(search.visits) else visit
+
+
+@jit
+def prefetch_next_row(search: Search, walker: Record, rows: np.ndarray) -> None:
+    """Have memory deliver the next centre's row while this one is being computed."""
+    upcoming = _next_row(search, walker)
+    for column in range(0, min(rows.shape[1], 2048), 64 // rows.itemsize):
+        prefetch(rows, (upcoming, column))
 
 
 @jit
@@ -178,7 +186,7 @@ def next_center(search: Search, walker: Record) -> bool:
         walker.last_visit = min(walker.visit + search.claim, search.n_rows)
         if walker.visit >= search.n_rows:
             return False
-    walker.row = next_row(search, walker)
+    walker.row = _next_row(search, walker)
     walker.atom = search.centers[walker.row] if len(search.centers) else walker.row
     walker.species = search.species[walker.atom]
     walker.visit += 1

@@ -5,14 +5,18 @@ import math
 import numpy as np
 
 from ..runtime.jit import Record, entry, jit
+from ..runtime.memory import lowest_bit
 from ..runtime.text import (
     NEWLINE,
     SPACE,
     byte_at,
+    bytes_above,
+    bytes_equal,
     is_digit,
     line_end,
     packed_word,
     parse_number,
+    parse_word,
     skip_blanks,
     word_end,
 )
@@ -42,7 +46,7 @@ FRAME = np.dtype(
     align=True,
 )
 
-_HASH, _EQUALS, _COLON, _COMMA, _BACKSLASH, _PLUS, _MINUS = b"#=:,\\+-"
+_HASH, _EQUALS, _COLON, _COMMA, _BACKSLASH, _PLUS, _MINUS, _POINT, _A = b"#=:,\\+-.A"
 _QUOTES, _OPENING, _CLOSING = tuple(b"\"'"), tuple(b"[{"), tuple(b"]}")
 _BYTE_ORDER_MARK, _GDB = (int.from_bytes(word, "little") for word in (b"\xef\xbb\xbf", b"gdb"))
 _WORDS = {"t": 1, "true": 1, "f": 0, "false": 0, "nan": math.nan, "inf": math.inf}
@@ -95,9 +99,10 @@ def _delimit(text: np.ndarray, at: int, end: int, frame: Record) -> None:
     else:
         frame.first_atom = at = line_end(text, at) + 1 if at < end else at
         while count and at < end:
-            word = _line_start(text, at)
-            if byte_at(text, word) == NEWLINE or _count_on(text, word) >= 0:
-                break
+            if not _A <= byte_at(text, at) < 128:  # a line that starts with a letter is an atom's
+                word = _line_start(text, at)
+                if byte_at(text, word) == NEWLINE or _count_on(text, word) >= 0:
+                    break
             at, count = line_end(text, at) + 1, count - 1
         frame.atoms_end = at
         if count:
@@ -143,9 +148,7 @@ def _token(text: np.ndarray, at: int, is_key: bool) -> tuple[int, int, int]:
             return at, word_end(text, end), word_end(text, end)
     end = word_end(text, at)
     if is_key:
-        for inside in range(at, end):
-            if byte_at(text, inside) == _EQUALS:
-                return at, inside, inside
+        end = min(end, at + lowest_bit(bytes_equal(text, at, _EQUALS)))
     return at, end, end
 
 
@@ -247,7 +250,12 @@ def parse_values(
             if _separates(byte_at(text, at)):
                 at += 1
                 continue
-            value, after = parse_number(text, at)
+            after = min(word_end(text, at), end)
+            value, valid = parse_word(
+                text, at, at + lowest_bit(bytes_equal(text, at, _POINT)), after
+            )
+            if not valid:
+                value, after = parse_number(text, at)
             if after < 0:
                 value, after = _word_value(text, at, end)
             if after < 0 or (after < end and not _separates(byte_at(text, after))):
@@ -269,6 +277,14 @@ def _look_up(code: int, short_names: np.ndarray, long_names: np.ndarray) -> int:
     return -1
 
 
+@jit
+def _words_from(text: np.ndarray, at: int) -> tuple[int, int, int]:
+    """A window from `at` on: a bit wherever a word of the line starts or ends, and at points."""
+    newlines = bytes_equal(text, at, NEWLINE)
+    words = bytes_above(text, at, SPACE) & ((newlines & -newlines) - 1)
+    return at, words ^ (words << 1), bytes_equal(text, at, _POINT)
+
+
 @entry
 def parse_atoms(
     text: np.ndarray,
@@ -284,19 +300,30 @@ def parse_atoms(
         frame = frames[index]
         at, fault, numeric = frame.first_atom, 0, 0
         for _ in range(frame.atoms):
+            window, edges, points = _words_from(text, at)
             for role in roles:
-                start = skip_blanks(text, at)
-                at = word_end(text, start)
+                if edges & (edges - 1):  # the next word lies whole inside the window
+                    start, edges = window + lowest_bit(edges), edges & (edges - 1)
+                    at, edges = window + lowest_bit(edges), edges & (edges - 1)
+                    point = start + lowest_bit(points >> (start - window))
+                else:
+                    start = skip_blanks(text, at)
+                    at, point = (
+                        word_end(text, start),
+                        start + lowest_bit(bytes_equal(text, start, _POINT)),
+                    )
+                    window, edges, points = _words_from(text, at)
                 problem = 0
                 if role >= 0:
-                    value, end = parse_number(text, start)
+                    value, valid = parse_word(text, start, point, at)
                     if role < FIRST_LABEL:
-                        positions[row, role] = value
+                        positions[row, np.uint64(role)] = value
                     else:
-                        if end < 0:
+                        if not valid:
                             value, end = _word_value(text, start, at)
-                        labels[row, role - FIRST_LABEL] = value
-                    problem = BAD_NUMBER * (end != at)
+                            valid = end == at
+                        labels[row, np.uint64(role - FIRST_LABEL)] = value
+                    problem = 0 if valid else BAD_NUMBER
                 elif role == NAME:
                     number = _look_up(packed_word(text, start, at), names[0], names[1])
                     numbers[row], problem = number & ~NUMERIC, BAD_NAME * (number < 0)
@@ -304,6 +331,6 @@ def parse_atoms(
                     numeric |= 1 << (number - NUMERIC if NUMERIC <= number < NUMERIC + 62 else 0)
                 if (problem or start == at) and not fault:
                     fault, frame.fault_at = FEW_COLUMNS if start == at else problem, start
-            at = (at if byte_at(text, at) == NEWLINE else line_end(text, at)) + 1
+            at = line_end(text, window) + 1
             row += np.uint64(1)
         frame.fault, frame.numeric_names = fault, numeric

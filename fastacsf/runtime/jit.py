@@ -65,7 +65,7 @@ def unrolled(step: Any) -> Any:
     return call_on_each
 
 
-def by_class(steps: Mapping[type, Any]) -> Any:
+def by_class(steps: Mapping[type, Any], otherwise: Any = None) -> Any:
     """`by_class(steps)(item, arguments)` calls the step for the named tuple `item`'s class.
 
     The choice is made while compiling, so the other steps cost no compile time.
@@ -73,7 +73,9 @@ def by_class(steps: Mapping[type, Any]) -> Any:
 
     @intrinsic
     def call_chosen(typing: Any, item: Any, arguments: Any) -> Any:
-        result, call = _resolve(typing, steps[item.instance_class], (item, *arguments))
+        result, call = _resolve(
+            typing, steps.get(item.instance_class, otherwise), (item, *arguments)
+        )
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             rest = cgutils.unpack_tuple(builder, values[1], len(arguments))

@@ -36,13 +36,8 @@ def _approximate(
 
 
 def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
-    """Lowest power first. The even and odd halves are two Horner chains, which overlap in time."""
-    square = x * x
-    even, odd = (
-        reduce(lambda total, term: total * square + term, reversed(coefficients[parity::2]))
-        for parity in (0, 1)
-    )
-    return even + x * odd
+    """Lowest power first."""
+    return reduce(lambda total, term: total * x + term, reversed(coefficients))
 
 
 @traced

@@ -199,6 +199,30 @@ def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any
 
 
 @intrinsic
+def compress(_: Any, vector: Any, mask: Any) -> Any:
+    """The lanes where the mask is true, moved to the front."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        kind = values[0].type
+        name = f"llvm.experimental.vector.compress.v{vector.width}f{vector.element.bitwidth}"
+        function = ir.FunctionType(kind, [kind, values[1].type, kind])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, function, name), [*values, kind(None)]
+        )
+
+    return vector(vector, mask), emit
+
+
+@intrinsic
+def count_true(_: Any, mask: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        bits = builder.bitcast(values[0], ir.IntType(mask.width))
+        return builder.ctpop(builder.zext(bits, cgutils.intp_t))
+
+    return types.intp(mask), emit
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Start to bring in the cache line of an element that is about to be written."""
 

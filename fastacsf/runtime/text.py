@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import Int, jit
@@ -23,7 +24,7 @@ _PLUS, _MINUS, _POINT, _ZERO, _STAR, _CARET = b"+-.0*^"
 _D, _E = b"de"
 _LOWER_CASE = 0x20
 
-_TENS = np.array([10**k for k in range(9)])
+_SIGNED_TENS = np.array([sign * float(10**k) for sign in (1, -1) for k in range(16)])
 _MAX_EXPONENT = 300
 
 
@@ -119,20 +120,6 @@ def is_digit(byte: int) -> bool:
 
 
 @jit
-def _some_digits(text: np.ndarray, at: int) -> tuple[Int, int]:
-    """The value and the number of the up to eight digits at `at`, with no branch on either."""
-    digits = _eight_bytes(text, at) ^ np.uint64(0x3030303030303030)
-    others = (digits | (digits + np.uint64(0x7676767676767676))) & np.uint64(0x8080808080808080)
-    count = lowest_bit(np.int64(others)) >> 3
-    half_shift = np.uint64(32 - 4 * count)
-    digits = digits << half_shift << half_shift
-    # Each multiplication joins neighbouring groups of digits into groups twice as long.
-    digits = (digits * np.uint64(10 << 8 | 1) >> np.uint64(8)) & np.uint64(0x00FF00FF00FF00FF)
-    digits = (digits * np.uint64(100 << 16 | 1) >> np.uint64(16)) & np.uint64(0x0000FFFF0000FFFF)
-    return np.int64(digits * np.uint64(10000 << 32 | 1) >> np.uint64(32)), count
-
-
-@jit
 def _general_number(text: np.ndarray, at: int) -> tuple[float, int]:
     """An unsigned decimal of any length, as mantissa × 10^exponent in double-double arithmetic."""
     mantissa, exponent, digits, fraction = 0, 0, 0, False
@@ -155,10 +142,12 @@ def _general_number(text: np.ndarray, at: int) -> tuple[float, int]:
         at += 1 + mathematica
         sign = byte_at(text, at)
         at += sign in (_MINUS, _PLUS)
-        stated, digits = _some_digits(text, at)
-        if not digits:
+        if not is_digit(byte_at(text, at)):
             return math.nan, -1
-        exponent, at = exponent + (-stated if sign == _MINUS else stated), at + digits
+        stated = 0
+        while is_digit(byte_at(text, at)):
+            stated, at = min(10 * stated + (byte_at(text, at) - _ZERO), 10**9), at + 1
+        exponent += -stated if sign == _MINUS else stated
     near = min(max(exponent, -_MAX_EXPONENT), _MAX_EXPONENT)
     beyond = min(max(exponent - near, -_MAX_EXPONENT), _MAX_EXPONENT)
     power, power_rest = _POWERS[_MAX_EXPONENT + near, 0], _POWERS[_MAX_EXPONENT + near, 1]
@@ -177,18 +166,61 @@ def parse_number(text: np.ndarray, at: int) -> tuple[float, int]:
     The exponent may be marked by e, by Fortran's d or by Mathematica's *^.
     """
     sign = byte_at(text, at)
-    at += (sign == _MINUS) | (sign == _PLUS)
-    factor = 1.0 - 2.0 * (sign == _MINUS)
-    whole, digits = _some_digits(text, at)
-    if byte_at(text, at + digits) == _POINT:
-        end = at + digits + 1
-        decimals, count = _some_digits(text, end)
-        mantissa = whole * _TENS[np.uint64(count)] + decimals
-        if count == 8:
-            decimals, more = _some_digits(text, end + 8)
-            mantissa, count = mantissa * _TENS[np.uint64(more)] + decimals, 8 + more
-        # Up to 15 digits and their power of ten are both exact, so one division rounds correctly.
-        if 0 < digits + count <= 15 and byte_at(text, end + count) <= SPACE:
-            return mantissa / (factor * _POWERS[np.uint64(_MAX_EXPONENT + count), 0]), end + count
-    value, end = _general_number(text, at)
-    return factor * value, end
+    value, end = _general_number(text, at + (sign in (_MINUS, _PLUS)))
+    return -value if sign == _MINUS else value, end
+
+
+@intrinsic
+def _digits_around_point(_: Any, text: Any, end: Any, decimals: Any, digits: Any) -> Any:
+    """The integer spelt by the digits before `end`, less the point among them, or −1."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        def vector(bits: int, numbers: Any) -> ir.Constant:
+            count = 128 // bits
+            return ir.VectorType(ir.IntType(bits), count)(
+                list(np.broadcast_to(numbers, count).tolist())
+            )
+
+        def ending_at(back: int) -> ir.Value:
+            start = builder.sub(values[1], values[1].type(16 + back))
+            return builder.load(
+                address(context, builder, signature.args, (values[0], start), 16), align=1
+            )
+
+        def last(count: ir.Value) -> ir.Value:
+            limit = splat(builder, builder.trunc(count, cgutils.int8_t), 16).value
+            return builder.icmp_signed("<", vector(8, range(15, -1, -1)), limit)
+
+        closed_up = builder.select(last(values[2]), ending_at(0), ending_at(1))
+        groups = builder.select(
+            last(values[3]), builder.sub(closed_up, vector(8, _ZERO)), vector(8, 0)
+        )
+        others = builder.bitcast(builder.icmp_unsigned(">", groups, vector(8, 9)), ir.IntType(16))
+        # Each round joins neighbouring groups of digits into groups twice as long.
+        for bits, scale in ((16, 10), (32, 100), (64, 10_000)):
+            groups = builder.bitcast(groups, vector(bits, 0).type)
+            leading = builder.mul(
+                builder.and_(groups, vector(bits, (1 << bits // 2) - 1)), vector(bits, scale)
+            )
+            groups = builder.add(leading, builder.lshr(groups, vector(bits, bits // 2)))
+        high, low = (builder.extract_element(groups, cgutils.int32_t(i)) for i in (0, 1))
+        whole = builder.add(builder.mul(high, high.type(10**8)), low)
+        return builder.select(
+            builder.icmp_unsigned("==", others, others.type(0)), whole, whole.type(-1)
+        )
+
+    return types.int64(text, types.int64, types.int64, types.int64), emit
+
+
+@jit
+def parse_word(text: np.ndarray, start: int, point: int, end: int) -> tuple[float, bool]:
+    """A whole word as a number, and whether it is one. `point` is a guess at its decimal point."""
+    negative = byte_at(text, start) == _MINUS
+    digits, decimals = end - start - negative - 1, end - point - 1
+    if (end > 16) & (decimals >= 0) & (decimals <= digits) & (digits > 0) & (digits <= 15):
+        whole = _digits_around_point(text, end, decimals, digits)
+        if whole >= 0:
+            # Up to 15 digits and their power of ten are both exact, so one division rounds right.
+            return whole / _SIGNED_TENS[np.uint64(16 * negative + decimals)], True
+    value, after = parse_number(text, start)
+    return value, after == end

@@ -41,55 +41,70 @@ def _sum_steps(sums: list[Lanes], step: int) -> Lanes:
 
 @intrinsic
 def row_products(
-    _: Any, left: Any, left_rows: Any, right: Any, right_rows: Any, start: Any, stop: Any
+    _: Any, lefts: Any, left_rows: Any, rights: Any, right_rows: Any, start: Any, stop: Any
 ) -> Any:
     """The vector, by i and then j, of Σ left[left_rows[i], t] × right[right_rows[j], t].
 
-    The sum runs from `start` to `stop`, and reads finite values a few places beyond. The row lists
-    are fields of a record, with a power of two for length, and one has at least four entries.
+    The sum runs over the pairs of matrices in the tuples `lefts` and `rights`, and over t from
+    `start` to `stop`. It reads finite values a few places beyond. The row lists are fields of a
+    record, with a power of two for length, and one has at least four entries.
 
     A register holds a few consecutive t of *every* row of the shorter list. Compared with one row
     per register, a short sum wastes fewer lanes, and far fewer are left to add up at the end.
     """
-    counts = left_rows.shape[0], right_rows.shape[0]
+    dtype, counts = lefts[0].dtype, (left_rows.shape[0], right_rows.shape[0])
     packed, repeated = sorted(counts)
-    step = min(native(left.dtype).width // packed, repeated)
+    step, long_side = min(native(dtype).width // packed, repeated), int(counts[0] < counts[1])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         kinds, index = signature.args, types.UniTuple(types.intp, 2)
 
-        def loader(side: int, i: int) -> Any:
-            entry = (values[side + 1], cgutils.intp_t(i))
-            number = builder.load(address(context, builder, (kinds[side + 1], types.intp), entry))
-            row = context.cast(builder, number, kinds[side + 1].dtype, types.intp)
+        def row_starts(side: int, term: int) -> list[ir.Value]:
+            matrix, kind = builder.extract_value(values[2 * side], term), kinds[2 * side][term]
+            rows, starts = (kinds[2 * side + 1], types.intp), []
+            for i in range(counts[side]):
+                row = builder.load(
+                    address(context, builder, rows, (values[2 * side + 1], first.type(i)))
+                )
+                row = context.cast(builder, row, rows[0].dtype, types.intp)
+                ends = (
+                    cgutils.pack_array(builder, [row, t])
+                    for t in (first.type(0), builder.add(last, last.type(step)))
+                )
+                # The far end is addressed only so that bounds checking sees it.
+                begin, _ = (address(context, builder, (kind, index), (matrix, end)) for end in ends)
+                starts.append(begin)
+            return starts
 
-            def load(at: ir.Value) -> Lanes:
-                place = (values[side], context.make_tuple(builder, index, [row, at]))
-                pointer = address(context, builder, (kinds[side], index), place, step)
-                return Lanes(builder, builder.load(pointer, align=1))
+        def load(row: ir.Value, at: ir.Value) -> Lanes:
+            kind = context.get_value_type(Vector(dtype, step)).as_pointer()
+            return Lanes(
+                builder, builder.load(builder.bitcast(builder.gep(row, [at]), kind), align=1)
+            )
 
-            return load
-
-        sides = [[loader(2 * side, i) for i in range(counts[side])] for side in (0, 1)]
-        long, short = sides if counts[0] >= counts[1] else sides[::-1]
-        zero = context.get_constant_null(Vector(left.dtype, packed * step))
-        slots = [cgutils.alloca_once_value(builder, zero) for _ in long]
         first, last = (context.cast(builder, values[i], kinds[i], types.intp) for i in (4, 5))
+        terms = [
+            (row_starts(long_side, t), row_starts(1 - long_side, t)) for t in range(len(lefts))
+        ]
+        zero = context.get_constant_null(Vector(dtype, packed * step))
+        slots = [cgutils.alloca_once_value(builder, zero) for _ in range(repeated)]
         with cgutils.for_range_slice(builder, first, last, first.type(step)) as (at, _):
-            remaining = context.cast(builder, builder.sub(last, at), types.intp, left.dtype)
-            limit = splat(builder, remaining, step)
+            limit = splat(
+                builder, context.cast(builder, builder.sub(last, at), types.intp, dtype), step
+            )
             inside = _join([lane_numbers(limit)] * packed) < _join([limit] * packed)
-            factors = where(inside, _join([load(at) for load in short]), 0)
-            for slot, load in zip(slots, long, strict=True):
-                total = factors.wrap(builder.load(slot)) + factors * _join([load(at)] * packed)
-                builder.store(total.value, slot)
+            for long, short in terms:
+                factors = where(inside, _join([load(row, at) for row in short]), 0)
+                for slot, row in zip(slots, long, strict=True):
+                    total = factors.wrap(builder.load(slot)) + factors * _join(
+                        [load(row, at)] * packed
+                    )
+                    builder.store(total.value, slot)
         sums = _sum_steps([Lanes(builder, builder.load(slot)) for slot in slots], step)
-        if long is sides[1]:
+        if long_side:
             sums = sums.shuffle(
                 sums, [j * packed + i for i in range(packed) for j in range(repeated)]
             )
         return sums.value
 
-    return Vector(left.dtype, packed * repeated)(
-        left, left_rows, right, right_rows, start, stop
-    ), emit
+    return Vector(dtype, packed * repeated)(lefts, left_rows, rights, right_rows, start, stop), emit

@@ -1,7 +1,6 @@
 """A file or a folder as one list of parts, of which only a few are open at a time."""
 
 import os
-import resource
 import threading
 from collections import OrderedDict
 from pathlib import Path
@@ -11,10 +10,11 @@ import h5py
 import numpy as np
 
 from ..errors import InputError
+from .direct import DirectRows
 from .folder import Folder
 from .layout import open_file, read_rows, reading
 
-_MOST_OPEN = 256
+_MOST_OPEN = 4
 _ID_DATASETS = ("ids", "skipped/ids")
 
 
@@ -27,6 +27,10 @@ class Parts:
         if isinstance(self.path, Path) and self.path.is_dir():
             self.folder = Folder.open(self.path)
             self.folder.check_complete()
+        self._names = (
+            list(map(self.folder.part_path, range(len(self)))) if self.folder else [self.path]
+        )
+        self._direct: dict[tuple[int, str], DirectRows | None] = {}
         self._forget_handles()
         self.attributes = dict(self.file(0).attrs)
         if content not in (None, self.attributes.get("content")):
@@ -43,10 +47,8 @@ class Parts:
                 frame += self.counts[-1] + int(attributes.get("skipped", 0))
 
     def _forget_handles(self) -> None:
-        self._open: OrderedDict[int, dict[str, Any]] = OrderedDict()
+        self._open: OrderedDict[int, h5py.File] = OrderedDict()
         self._process, self._lock = os.getpid(), threading.RLock()
-        allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._most_open = max(1, min(allowed // 8, _MOST_OPEN)) if allowed > 0 else _MOST_OPEN
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_open": None, "_lock": None, "_process": None}
@@ -55,34 +57,35 @@ class Parts:
         return 1 if self.folder is None else len(self.folder)
 
     def name(self, index: int) -> Any:
-        return self.path if self.folder is None else self.folder.part_path(index)
+        return self._names[index]
 
     def _own_lock(self) -> Any:
         if self._process != os.getpid():
             self._forget_handles()
         return self._lock
 
-    def _handles(self, index: int) -> dict[str, Any]:
-        if index not in self._open:
-            if len(self._open) >= self._most_open:
-                self._open.popitem(last=False)[1]["/"].close()
-            file = open_file(self.path) if self.folder is None else self.folder.open_part(index)
-            self._open[index] = {"/": file}
-        self._open.move_to_end(index)
-        return self._open[index]
-
     def file(self, index: int) -> h5py.File:
         """Valid until another part is used."""
         with self._own_lock():
-            return self._handles(index)["/"]
+            if index not in self._open:
+                if len(self._open) >= _MOST_OPEN:
+                    self._open.popitem(last=False)[1].close()
+                self._open[index] = (
+                    self.folder.open_part(index) if self.folder else open_file(self.path)
+                )
+            self._open.move_to_end(index)
+            return self._open[index]
 
     def read(self, index: int, name: str, rows: slice = slice(None)) -> np.ndarray:
-        with self._own_lock(), reading(self.name(index)):
-            handles = self._handles(index)
-            if name not in handles:
-                handles[name] = handles["/"][name]
-            values = read_rows(handles[name], rows)
-        return self.renumbered(index, name, values)
+        with reading(self._names[index]):
+            if (index, name) not in self._direct:
+                with self._own_lock():
+                    dataset = self.file(index)[name]
+                    self._direct[index, name] = DirectRows.of(self._names[index], dataset)
+            if direct := self._direct[index, name]:
+                return direct.read(rows)
+            with self._own_lock():
+                return self.renumbered(index, name, read_rows(self.file(index)[name], rows))
 
     def renumbered(self, index: int, name: str, values: np.ndarray) -> np.ndarray:
         """Ids of the form `source@byte:i` as `source:frame`. Other values stay as they are."""
@@ -97,4 +100,4 @@ class Parts:
     def close(self) -> None:
         with self._own_lock():
             while self._open:
-                self._open.popitem()[1]["/"].close()
+                self._open.popitem()[1].close()
