@@ -166,7 +166,7 @@ entry(evaluate)(np.ones(17), np.empty((4, 64)))
         ({"NUMBA_BOUNDSCHECK": "1"}, "exact_for_any_sizes or bounds_and_symmetry and 0.003"),
         (
             {"NUMBA_CPU_NAME": "generic"},
-            "reference and smith or round_as_python or one_row and REMatch",
+            "reference and (smith or behler and float64) or round_as_python or one_row and REMatch",
         ),
     ],
     ids=["checked reader", "checked engine", "checked kernels", "generic processor"],

@@ -152,3 +152,10 @@ def test_round_trips(family, tmp_path):
 def test_column_names(acsf):
     assert acsf.columns[17] == "radial C Rc=5.1 eta=19.7 Rs=1.06875"
     assert acsf.columns[112 + 32 + 5] == "angular H-C Rc=3.5 Rs=1.1375 theta=1.1781"
+
+
+@pytest.mark.parametrize("eta", [0.5, 2.7, 4.6, 50])
+def test_even_grids_in_float64(eta):
+    grid = {"angular_shifts": np.linspace(0, 8, 41), "angular_cutoff": 8, "angular_eta": eta}
+    acsf, atoms = fa.ACSF.smith(["H"], **grid, dtype="float64"), samples.cloud(20, 0, "H", 2.5)
+    assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))

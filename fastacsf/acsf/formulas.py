@@ -242,7 +242,7 @@ class SteepCosinePower(NamedTuple):
         gap = (cosine - self.cos_shift) ** 2 + (sine - self.sin_shift) ** 2
         # ln base = −2 atanh x. The series fails only where the power has long since vanished.
         x = gap / (8 - gap)
-        series = polynomial(x * x, [-2 * LOG2_E / k for k in (1, 3, 5, 7, 9, 11)])
+        series = polynomial(x * x, [-2 * LOG2_E / k for k in (1, 3, 5, 7, 9)])
         return exp2(1 + self.zeta * x * series)
 
 

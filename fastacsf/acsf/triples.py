@@ -10,7 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.jit import Record, jit
-from ..runtime.memory import add_to, broadcast, compress, count_true, lane, load, store, width
+from ..runtime.memory import (
+    WIDE,
+    add_to,
+    all_lanes,
+    broadcast,
+    compress,
+    count_true,
+    load,
+    store,
+    width,
+)
 from ..runtime.simd import Vec, lane_numbers
 from .tables import ANY_CENTER, Stage
 from .workspace import CHUNK_BYTES
@@ -159,7 +169,7 @@ def next_chunk(arms: Record, triples: Record, indexed: bool, longest: float) -> 
     triples.next_span, triples.next_arm = span, j
     # The unused lanes of the last vector get a harmless triangle.
     half = broadcast(arms.r, 0.5)
-    for at in (count, count + width(arms.r)):
+    for at in range(count, count + WIDE, width(arms.r)):
         store(triples.a, at, half), store(triples.half_sin2, at, half)
         store(triples.b, at, half), store(triples.half_cos2, at, half)
     return count > 0
@@ -178,5 +188,6 @@ def add_to_tile(row: np.ndarray, block: Record, tile: Record, sums: Vec) -> None
     if tile.dense:
         add_to(row, block.column + tile.columns[0], sums)
     else:
+        lanes = all_lanes(sums)
         for i in range(tile.count):
-            row[block.column + tile.columns[i]] += lane(sums, tile.lanes[i])
+            row[block.column + tile.columns[i]] += lanes[tile.lanes[i]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, next_center, prefetch_next_row, select_within
 from ..runtime.jit import Record, by_class, jit, unrolled
-from ..runtime.memory import broadcast, load, load_two, pick, store, width
+from ..runtime.memory import WIDE, broadcast, load, load_wide, pick, store, width
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec, traced
 from ..runtime.tiles import row_products
@@ -106,8 +106,8 @@ _store_radials = by_class({Rung: _by_climbing}, _one_by_one)
 @jit
 def _evaluate_factors(stage: Stage, index: int, triples: Record) -> None:
     group, envelope = stage.groups[index], pick(stage.envelope, index)
-    for at in range(0, triples.count, 2 * width(triples.a)):
-        triple = Triple(load_two(triple_rows(triples), at), group.cos_scale)
+    for at in range(0, triples.count, WIDE):
+        triple = Triple(load_wide(triple_rows(triples), at), group.cos_scale)
         weight = _at_triple(envelope, triple)
         _store_radials(stage.radial, (group, triple, weight, triples.radial, at))
         for q in range(group.n_angular):

@@ -8,7 +8,7 @@ import numpy as np
 from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center, prefetch_next_row
 from ..runtime.jit import Record, jit, unrolled
 from ..runtime.maths import where
-from ..runtime.memory import add_to, broadcast, gather, lane, load, store, width
+from ..runtime.memory import add_to, all_lanes, broadcast, gather, lane, load, store, width
 from ..runtime.parallel import parallel, share_of
 from ..runtime.simd import lane_numbers, lane_sum
 from .slopes import Hinge, evaluate_envelope, evaluate_slopes, hinges, pair_slopes, select_arms
@@ -96,12 +96,14 @@ def _weigh_chunk(stage: Stage, triples: Record, cotangent: np.ndarray) -> None:
 def _pull_on(work: Record, neighbors: np.ndarray, at: int, hinge: Hinge, by_length: int) -> None:
     triples = work.triples
     stretching, turning = load(triples.pulls, (by_length, at)), load(triples.pulls, (_BY_THETA, at))
-    for axis in range(3):
-        pull = stretching * hinge.stretch[axis] + turning * hinge.turn[axis]
-        store(triples.lanes, (axis, 0), pull)
+    x = all_lanes(stretching * hinge.stretch[0] + turning * hinge.turn[0])
+    y = all_lanes(stretching * hinge.stretch[1] + turning * hinge.turn[1])
+    z = all_lanes(stretching * hinge.stretch[2] + turning * hinge.turn[2])
     for i in range(min(width(triples.a), triples.count - at)):
-        for axis in range(3):
-            work.vectors[axis, np.uint32(neighbors[at + i])] += triples.lanes[axis, i]
+        n = np.uint32(neighbors[np.uint32(at + i)])
+        work.vectors[0, n] += x[i]
+        work.vectors[1, n] += y[i]
+        work.vectors[2, n] += z[i]
 
 
 @jit

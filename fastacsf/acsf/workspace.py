@@ -7,7 +7,6 @@ import numpy as np
 from ..elements import SYMBOLS
 from ..neighbors.walk import ROOM, neighbor_record, walker_record
 from ..runtime.scratch import record
-from ..runtime.simd import width_of
 from .tables import MAX_FACTORS, TILE_SHAPES
 
 CHUNK_BYTES = 1024
@@ -44,7 +43,6 @@ def workspace_record(dtype: np.dtype) -> np.dtype:
         angular_rate=(dtype, (3, MAX_FACTORS, length)),
         pulls=(dtype, (3, length)),
         weights=(dtype, max(rows * columns for rows, columns in TILE_SHAPES)),
-        lanes=(dtype, (3, width_of(dtype))),
     )
     return record(
         walker=walker_record(dtype),

@@ -1,6 +1,7 @@
 """The `fastacsf` command."""
 
 import logging
+import os
 import sys
 
 import click
@@ -32,6 +33,8 @@ def _fail(message: object, status: int = 1) -> None:
 def main() -> None:
     logging.basicConfig(format="fastacsf: %(message)s")
     logging.getLogger("fastacsf").setLevel(logging.INFO)
+    # Between batches, spinning OpenMP threads would take cores from reading and writing.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     stop_on_signals()
     try:
         command(prog_name="fastacsf")

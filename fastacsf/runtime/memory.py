@@ -16,6 +16,8 @@ from numba.extending import intrinsic
 from .lanes import INT32, Lanes, splat
 from .simd import VECTOR_BYTES, Vector
 
+WIDE = 16
+
 
 def native(element: types.Type) -> Vector:
     return Vector(element, 8 * VECTOR_BYTES // element.bitwidth)
@@ -69,9 +71,9 @@ def load(_: Any, table: Any, index: Any) -> Any:
 
 
 @intrinsic
-def load_two(_: Any, table: Any, index: Any) -> Any:
-    """Like `load`, but two registers wide: their instructions overlap in a long formula."""
-    return _read_table(table, index, lambda element: Vector(element, 2 * native(element).width))
+def load_wide(_: Any, table: Any, index: Any) -> Any:
+    """Like `load`, but of `WIDE` lanes. In a long formula, several registers' work overlaps."""
+    return _read_table(table, index, lambda element: Vector(element, WIDE))
 
 
 @intrinsic
@@ -200,14 +202,15 @@ def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any
 
 @intrinsic
 def compress(_: Any, vector: Any, mask: Any) -> Any:
-    """The lanes where the mask is true, moved to the front."""
+    """The lanes where the mask is true, moved to the front. The others hold anything."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         kind = values[0].type
         name = f"llvm.experimental.vector.compress.v{vector.width}f{vector.element.bitwidth}"
         function = ir.FunctionType(kind, [kind, values[1].type, kind])
         return builder.call(
-            cgutils.get_or_insert_function(builder.module, function, name), [*values, kind(None)]
+            cgutils.get_or_insert_function(builder.module, function, name),
+            [*values, kind(ir.Undefined)],
         )
 
     return vector(vector, mask), emit
@@ -252,6 +255,18 @@ def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
 def lowest_bit(_: Any, bits: Any) -> Any:
     """The position of the lowest set bit, or 64."""
     return types.int64(types.int64), lambda _, builder, __, v: builder.cttz(v[0], cgutils.false_bit)
+
+
+@intrinsic
+def all_lanes(_: Any, vector: Any) -> Any:
+    """The vector on the stack, for indexing in a loop, where `lane` would copy it each time."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        copy = cgutils.alloca_once(builder, values[0].type)
+        builder.store(values[0], copy)
+        return builder.bitcast(copy, values[0].type.element.as_pointer())
+
+    return types.CPointer(vector.element)(vector), emit
 
 
 @intrinsic

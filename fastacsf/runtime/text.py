@@ -93,6 +93,8 @@ def line_end(text: np.ndarray, at: int) -> int:
 @jit
 def skip_blanks(text: np.ndarray, at: int) -> int:
     """The position of the next word, or of the newline if that comes first."""
+    if byte_at(text, at) > SPACE:
+        return at
     while True:
         found = bytes_above(text, at, SPACE) | bytes_equal(text, at, NEWLINE)
         if found:

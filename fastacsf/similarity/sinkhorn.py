@@ -6,11 +6,14 @@ exponential. Each step makes the row sums exact, and the error is that of the co
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..runtime.jit import jit
 from ..runtime.maths import exp, lane_max, log, maximum, where
 from ..runtime.memory import broadcast, lane, load, store
+from ..runtime.simd import Vec, traced
 from .pair import LANES, Pair, add_scaled, before, dot, fill, total
 
 _G, _U, _V, _COLUMN_SUMS, _STEP, _OLD_U, _OLD_V, _WEIGHTS = range(8)
@@ -46,14 +49,42 @@ def _rebuild(pair: Pair, old_alpha: float, alpha: float) -> None:
             store(pair.plan, (i, at), exp(gap * (1 / alpha)))
 
 
+@traced
+def _multiply_add(vectors: Any, factor: Vec, sums: Any) -> Any:
+    return tuple(so_far + vector * factor for so_far, vector in zip(sums, vectors, strict=True))
+
+
+@traced
+def _combination(factors: Any, vectors: Any) -> Vec:
+    first, *rest = (factor * vector for factor, vector in zip(factors, vectors, strict=True))
+    return sum(rest, first)
+
+
+@jit
+def _load_rows(matrix: np.ndarray, rows: Any, at: int) -> Any:
+    upper = load(matrix, (rows[0], at)), load(matrix, (rows[1], at))
+    return upper[0], upper[1], load(matrix, (rows[2], at)), load(matrix, (rows[3], at))
+
+
 @jit
 def _balance_rows(pair: Pair) -> float:
     """Set u, and find the column sums, in one pass over K. Returns their total error."""
     u, v, sums = pair.vectors[_U], pair.vectors[_V], pair.vectors[_COLUMN_SUMS]
     fill(sums, pair.m, 0.0, 0.0)
-    for i in range(pair.n):
-        u[i] = scaling = 1 / (pair.n * dot(pair.plan[i], v, pair.m))
-        add_scaled(sums, scaling, pair.plan[i], 0, pair.m)
+    last = pair.n - 1
+    for first in range(0, pair.n, 4):  # four rows share the loads of v and of the sums
+        rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        zero = broadcast(v, 0)
+        dots = zero, zero, zero, zero
+        for at in range(0, pair.m, LANES):
+            dots = _multiply_add(_load_rows(pair.plan, rows, at), load(v, at), dots)
+        for k in range(4):
+            u[first + k] = 1 / (pair.n * total(dots[k])) if first + k <= last else 0
+        scalings = u[first], u[first + 1], u[first + 2], u[first + 3]
+        for at in range(0, pair.m, LANES):
+            store(
+                sums, at, load(sums, at) + _combination(scalings, _load_rows(pair.plan, rows, at))
+            )
     errors = broadcast(v, 0)
     for at in range(0, pair.m, LANES):
         store(sums, at, where(before(pair.m, at, v), load(sums, at) * load(v, at), 1 / pair.m))

@@ -188,7 +188,7 @@ def solve_exact(_: Exact, pair: Pair) -> float:
     negligible = 1e-12 * max(abs(pair.low), abs(pair.high))
     of_columns = pair.vectors[_POTENTIAL, n:]
     store(of_columns, m, broadcast(of_columns, 0))
-    block, first, unimproved = min(n, max(4, 400 // m)), 0, 0
+    block, first, unimproved = min(n, max(2, 400 // m)), 0, 0
     while unimproved < n:
         last = min(first + block, n)
         gain, entry = _best_entry(pair, first, last, 1.0, of_columns)

@@ -1,5 +1,6 @@
 """Appends arrays to the datasets of one new HDF5 file, in bounded memory."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -17,6 +18,7 @@ from .sealing import Draft, sealed
 _BULK = ("features", "jacobian/values", "jacobian/strain")
 _BULK_CHUNK, _COMPRESSED_CHUNK, _SMALL_CHUNK = 1 << 21, 1 << 18, 1 << 17
 _TEXT_ROWS = 4096
+_CACHED_BYTES = 1 << 25
 
 
 class Compressor:
@@ -25,8 +27,8 @@ class Compressor:
     def __init__(self, threads: int) -> None:
         plugin = require("hdf5plugin", "compress")
         # Rows are mostly long runs of zeros, which shuffling the bytes would only break up.
-        self.filter = plugin.Blosc("lz4", 5, plugin.Blosc.NOSHUFFLE)
-        self._codec = require("numcodecs", "compress").Blosc("lz4", 5, shuffle=0)
+        self.filter = plugin.Blosc("lz4", 1, plugin.Blosc.NOSHUFFLE)
+        self._codec = require("numcodecs", "compress").Blosc("lz4", 1, shuffle=0)
         self._threads, self._pool = threads, ThreadPoolExecutor(threads)
 
     def encode(self, chunks: np.ndarray) -> Iterable[bytes]:
@@ -54,7 +56,8 @@ class _Appender:
         row_bytes = like.dtype.itemsize * int(np.prod(like.shape[1:]))
         rows = _TEXT_ROWS if self._text else max(1, size // max(row_bytes, 1))
         self._carry, self._held = np.empty((rows, *like.shape[1:]), like.dtype), 0
-        self._dataset: h5py.Dataset | None = None
+        self._dataset: Any = None
+        self._ready: list[tuple[tuple[int, ...], Any]] = []
         self._rows = self._checksum = 0
 
     def append(self, values: np.ndarray) -> None:
@@ -90,8 +93,19 @@ class _Appender:
             self._dataset[start:] = values[:rows]
             return
         chunks = values.reshape(len(values) // step, -1).view(np.uint8)
-        for i, chunk in enumerate(self._compressor.encode(chunks) if self._compressor else chunks):
-            self._dataset.id.write_direct_chunk((start + i * step, *[0] * len(row)), chunk)
+        corners = [(start + i * step, *[0] * len(row)) for i in range(len(chunks))]
+        if self._compressor:
+            encoding = self._compressor.encode(chunks)
+            self._flush()  # the earlier chunks go to disk while these are being compressed
+            self._ready = list(zip(corners, encoding, strict=True))
+        else:
+            self._ready = list(zip(corners, chunks, strict=True))
+            self._flush()
+
+    def _flush(self) -> None:
+        for corner, chunk in self._ready:
+            self._dataset.id.write_direct_chunk(corner, chunk)
+        self._ready = []
 
     def finish(self) -> None:
         if self._dataset is None and not (self._compressor and self._held):
@@ -102,7 +116,7 @@ class _Appender:
         elif self._held:
             self._carry[self._held :] = "" if self._text else 0
             self._write(self._carry, self._held)
-        assert self._dataset is not None
+        self._flush()
         self._dataset.attrs["crc32"] = np.uint32(self._checksum)
 
 
@@ -112,7 +126,7 @@ class Writer:
     def __init__(self, draft: Draft, compressor: Compressor | None = None) -> None:
         self.draft, self._compressor = draft, compressor
         self._appenders: dict[str, _Appender] = {}
-        self._totals = dict.fromkeys(COUNTED, 0)
+        self._totals, self._released = dict.fromkeys(COUNTED, 0), 0
         with draft.writing():
             self.file = h5py.File(draft.path, "w", locking=False, rdcc_nbytes=0)
 
@@ -126,6 +140,19 @@ class Writer:
                 if is_new:
                     self._appenders[name] = _Appender(self.file, name, values, self._compressor)
                 self._appenders[name].append(values)
+            self._release_cache()
+
+    def _release_cache(self) -> None:
+        """Start the disk on what was written, and give back the page cache that it has finished.
+
+        Otherwise the whole output counts against the job's memory, and the last sync is long.
+        """
+        size = os.fstat(descriptor := self.file.id.get_vfd_handle()).st_size
+        if hasattr(os, "posix_fadvise") and size > self._released + _CACHED_BYTES:
+            os.posix_fadvise(
+                descriptor, max(self._released - 8 * _CACHED_BYTES, 0), 0, os.POSIX_FADV_DONTNEED
+            )
+            self._released = size
 
     def close(self, attributes: Mapping[str, Any]) -> None:
         with self.draft.writing():
