@@ -13,7 +13,7 @@ import fastacsf as fa
 KCAL_PER_HARTREE = 627.509
 SPECIES = ["H", "C", "N", "O", "F"]
 FREE_ATOMS = {1: -0.500273, 6: -37.846772, 7: -54.583861, 8: -75.064579, 9: -99.718730}  # QM9's U0
-GAMMAS = {"smith": 0.002, "fchl19": 0.002}
+GAMMAS = {"smith": 0.005, "fchl19": 0.01}  # chosen on 1,400 molecules of the training set
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("xyz", help="made by scripts/build_qm9.py")
@@ -39,6 +39,6 @@ print("training molecules, mean absolute error in kcal/mol")
 for size in options.sizes:
     baseline = counts @ np.linalg.lstsq(counts[train][:size], energies[train][:size])[0]
     targets = (energies - baseline)[train][:size]
-    weights = solve(within[:size, :size] + 1e-7 * np.eye(size), targets, assume_a="sym")
+    weights = solve(within[:size, :size] + 1e-6 * np.eye(size), targets, assume_a="sym")
     errors = across[:, :size] @ weights + baseline[test] - energies[test]
     print(f"{size}, {abs(errors).mean():.2f}")

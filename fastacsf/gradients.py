@@ -66,5 +66,5 @@ class Jacobian:
                 return offsets_from(np.concatenate([np.diff(cuts) for cuts in arrays]))
             return np.concatenate(arrays)
 
-        fields = map(join, ("values", "atoms", "entry_offsets", "offsets", "sizes"))
-        return Jacobian(*fields, None if parts[0].strain is None else join("strain"))  # type: ignore[misc, call-arg]
+        present = [name for name, array in vars(parts[0]).items() if array is not None]
+        return Jacobian(**{name: join(name) for name in present})

@@ -52,6 +52,7 @@ def test_a_config_file_and_a_pipe(cli, tmp_path, acsf):
     )
     data = fa.open(tmp_path / "out.h5")
     assert (len(data), data.acsf) == (400, acsf)
+    assert "200 not periodic" in cli("info", "/dev/stdin", input=QM9.read_text()).stdout
 
 
 def test_a_terminal_gets_a_progress_bar(tmp_path):
@@ -92,6 +93,10 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
             "--alpha has no meaning",
         ),
         (("select", "a.h5", "-n", "51"), "from 1 to 50"),
+        (("select", "a.h5", "-n", "2", "-o", "x.sdf"), "suffix must be one of"),
+        (("featurize", QM9, "-o", "x.npy"), "written as HDF5"),
+        (("featurize", QM9, "-o", "x.h5", "--skip-bad", "--keep", "u0"), "all 200 structures"),
+        (("featurize", QM9, "-o", "x/", "--skip-bad", "--keep", "u0"), "all 200 structures"),
     ],
 )
 def test_a_mistake_gets_one_clear_line(cli, stored, arguments, message):

@@ -234,3 +234,57 @@ def test_batches_are_bounded(qm9):
     batches = list(fa.iread(QM9, batch_atoms=100))
     assert max(len(batch.numbers) for batch in batches) <= 100
     assert np.array_equal(fa.Structures.concatenate(batches).positions, qm9.positions)
+
+
+def test_every_model_of_a_pdb_keeps_the_cell(tmp_path):
+    line = "HETATM    1 {} {} A   1       {}.000   0.000   0.000  1.00  0.00\n"
+    names = [(" Cl ", "LIG"), (" NA ", " NA"), (" NA ", "HEM"), ("1HB ", "ALA"), ("CA  ", " CA")]
+    model = "MODEL\n" + "".join(line.format(*name, x) for x, name in enumerate(names))
+    cell = "CRYST1   10.000   10.000   10.000  90.00  90.00  90.00 P 1           1\n"
+    (path := tmp_path / "a.pdb").write_text(f"{cell}{model}ENDMDL\n{model}ENDMDL\nEND\n")
+    structures = fa.read(path)
+    assert structures.numbers.tolist() == [17, 11, 7, 1, 20] * 2
+    assert len(structures) == 2 and structures.pbc.all()
+    path.write_text(f"{cell}{model}ENDMDL\n{model}")
+    with pytest.raises(fa.InputError, match="a.pdb: the model at line 9 is cut short"):
+        fa.read(path)
+
+
+def test_gromacs_names(tmp_path):
+    names = [("SOL", "OW"), ("NA", "NA"), ("CL", "CL"), ("SOL", "MW")]
+    lines = [
+        f"    1{r:<5}{n:>5}    1   0.{i}00   0.000   0.000\n" for i, (r, n) in enumerate(names)
+    ]
+    (path := tmp_path / "a.gro").write_text(f"ions\n4\n{''.join(lines)}   2.0   2.0   2.0\n")
+    with pytest.raises(fa.InputError, match="a.gro: the atom name 'MW' is ambiguous"):
+        fa.read(path)
+    assert fa.read(path, types="MW=X").numbers.tolist() == [8, 11, 17, 0]
+
+
+def test_lammps_columns_and_data_files(tmp_path):
+    def dump(column, *values):
+        rows = "".join(f"{i} {i} {value} {i} 0 0 1 2 3\n" for i, value in enumerate(values, 1))
+        head = "ITEM: TIME\n0.5\nITEM: TIMESTEP\n0\nITEM: NUMBER OF ATOMS\n2\n"
+        head += "ITEM: BOX BOUNDS pp pp pp\n"
+        frame = f"{head}0 5\n0 5\n0 5\nITEM: ATOMS id type {column} x y z fx fy fz\n{rows}"
+        (tmp_path / "a.lammpstrj").write_text(frame * 2)
+        return tmp_path / "a.lammpstrj"
+
+    assert fa.read(dump("element", "NA", "CL"), keep="forces").numbers.tolist() == [11, 17] * 2
+    assert fa.read(dump("mass", 12.011, 16.0)).numbers.tolist() == [6, 8] * 2
+    with pytest.raises(fa.InputError, match="a.lammpstrj.*--types"):
+        fa.read(dump("mass", 14.027, 16.0))
+    with pytest.raises(fa.InputError, match="no label 'energy'"):
+        fa.read(dump("element", "C", "O"), keep="energy")
+    ase.io.write(tmp_path / "w.data", samples.crystal(), "lammps-data")
+    assert fa.read(tmp_path / "w.data", types="1=C,2=H,3=N,4=O").numbers.tolist() == [8, 1, 6, 7]
+
+
+@pytest.mark.parametrize("name", ["a.db", "a.json"])
+def test_the_labels_of_a_database_row(tmp_path, name):
+    database = ase.db.connect(tmp_path / name)
+    for atoms in map(samples.named, ("H2O", "CH4")):
+        database.write(atoms, gap=2.0, data={"gradient": atoms.positions, "dipole": np.ones(3)})
+    structures = fa.read(tmp_path / name, keep="gap,gradient,dipole")
+    assert np.array_equal(structures.atom_properties["gradient"], structures.positions)
+    assert structures.properties["dipole"].shape == (2, 3)

@@ -230,3 +230,11 @@ def test_searches_agree_with_the_full_matrix(features, normalize, monkeypatch):
 
     pairs = fa.near_duplicates(kernel, features, threshold=0.7)
     assert pairs.indices.tolist() == np.argwhere(np.triu(matrix >= 0.7, 1)).tolist() != []
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_threshold_of_one_finds_exact_copies(features, dtype):
+    found = fa.near_duplicates(
+        fa.AverageKernel(dtype=dtype), features[[*range(40)] * 2], threshold=1
+    )
+    assert found.indices.tolist() == [[i, i + 40] for i in range(40)]

@@ -182,7 +182,7 @@ def test_a_signal_stops_the_run_and_keeps_finished_parts(tmp_path, cli, number):
 
 @pytest.mark.parametrize("limit", [500, 3_000_000, 14_700_000])
 @pytest.mark.parametrize("output", ["out.h5", "out/"])
-def test_a_full_disk_is_a_clean_error(tmp_path, cli, single, limit, output):
+def test_a_failed_write_is_a_clean_error(tmp_path, cli, single, limit, output):
     import resource
 
     def fill_at_the_limit():
@@ -191,6 +191,19 @@ def test_a_full_disk_is_a_clean_error(tmp_path, cli, single, limit, output):
     done = cli(*JOB[:-2], "-o", output, status=1, preexec_fn=fill_at_the_limit)
     assert done.stderr.splitlines()[-1].endswith("File too large")
     assert not [*tmp_path.rglob(".*"), *tmp_path.rglob("part-*"), *tmp_path.glob("out.h5")]
+
+
+@pytest.mark.parametrize("size", ["40k", "3m", "3350k"])
+def test_a_disk_that_really_fills(tmp_path, size):
+    pytest.importorskip("hdf5plugin"), pytest.importorskip("numcodecs")
+    script = f'mount -t tmpfs -o size={size} none "$0" && "$@"'
+    on_small_disk = ["unshare", "-rm", "sh", "-c", script, tmp_path]
+    if not shutil.which("unshare") or subprocess.run([*on_small_disk, "true"]).returncode:
+        pytest.skip("needs a private mount")
+    job = [sys.executable, "-m", "fastacsf", *JOB[:-2], "--compress", "-o", tmp_path / "out.h5"]
+    done = subprocess.run([*on_small_disk, *job], capture_output=True, text=True, cwd=ROOT)
+    assert done.returncode == 1
+    assert done.stderr.endswith("out.h5: No space left on device\n")
 
 
 @pytest.mark.parametrize("output", ["out.h5", "out"])

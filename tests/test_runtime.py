@@ -191,7 +191,7 @@ def test_nothing_is_compiled_or_imported_before_it_is_used(python):
 import sys, fastacsf as fa
 from fastacsf.acsf import slopes
 fa.ACSF.ani2x().compute(fa.Structures([1], [[0, 0, 0]]))
-assert not slopes.evaluate_slopes.signatures
+assert not slopes.next_slopes.signatures
 print(*{"ase", "torch", "sklearn", "matplotlib", "rdkit", "distributed"} & set(sys.modules))
 """
     assert python("-c", script).stdout.strip() == ""

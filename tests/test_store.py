@@ -72,6 +72,8 @@ def test_pooling(output, acsf, qm9, how):
     with fa.open(output) as data:
         samples.assert_close(data[:].values, expected, 1e-7)
         assert data[7].shape == (1, acsf.n_features)
+        with pytest.raises(fa.InputError, match="already pooled"):
+            data.pool("sum" if how == "mean" else "mean")
 
 
 def test_derivatives_and_a_structure_larger_than_one_piece(output, monkeypatch):

@@ -237,3 +237,22 @@ def test_frames_with_alternating_columns_keep_their_order(read):
     frames = ["1\nProperties=pos:R:3:species:S:1\n{} 0 0 H\n", "1\n\nO {} 0 0\n", "1\n\nH {}\n"]
     text = "".join(frames[i % 3].format(i) for i in range(30))
     assert read(text, skip_bad=True).positions[:, 0].tolist() == [i for i in range(30) if i % 3 < 2]
+
+
+def test_words_of_free_text_are_not_flags(read):
+    orca = read(
+        CLEAN.replace("first", "from ORCA-job input E -76.3").replace("second", "E -1 x"), keep="E"
+    )
+    assert orca.properties["E"].tolist() == [-76.3, -1]
+    with pytest.raises(fa.InputError, match="a.xyz:1: no label 'energy'"):
+        read(CLEAN.replace("first", "energy=-76.4").replace("second", "low energy"), keep="energy")
+
+
+def test_empty_missing_and_id_values(read):
+    frame = '1\nname= Lattice="3 0 0 0 3 0 0 0 3" energy={} mp_id={}\nH 0 0 0\n'
+    structures = read(frame.format("None", "2d3") + frame.format(-1.5, 7), keep="name,energy,mp_id")
+    assert structures.pbc.all()
+    labels = {name: values.tolist() for name, values in structures.properties.items()}
+    np.testing.assert_equal(
+        labels, {"name": ["", ""], "energy": [np.nan, -1.5], "mp_id": ["2d3", "7"]}
+    )

@@ -1,24 +1,22 @@
 """The kernels of the Jacobian, which has one (3, F) *entry* for each centre and atom near it."""
 
-import math
-
 import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
 from ..runtime.jit import Record, jit, unrolled
-from ..runtime.memory import broadcast, load, width
+from ..runtime.memory import broadcast, width
 from ..runtime.parallel import parallel
 from .slopes import (
     add_rates,
-    evaluate_envelope,
     evaluate_rates,
-    evaluate_slopes,
     hinges,
+    next_slopes,
     pair_slopes,
+    prepare_runs,
     select_arms,
 )
 from .tables import Plan, Stage
-from .triples import add_to_tile, applies, next_chunk, pair_block, queue_from_arm
+from .triples import add_to_tile, pair_block, queue_from_arm
 from .workspace import HASH_SLOTS
 
 
@@ -60,20 +58,17 @@ def count_entries(job: tuple[Search, np.ndarray, np.ndarray], thread: int) -> No
 def _differentiate_pairs(stage: Stage, work: Record, entries: np.ndarray) -> None:
     neighbors = work.walker.neighbors
     for group in range(len(stage.groups)):
-        if not applies(stage.groups[group], work.walker):
-            continue
-        evaluate_envelope(stage, group, work)
-        for run in range(neighbors.runs):
+        for run in range(prepare_runs(stage, group, work)):
             block = pair_block(stage, group, neighbors, run)
             for tile in range(block.first_tile, block.last_tile):
-                radial = load(stage.radial, tile * width(neighbors.r))
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
-                    slopes = pair_slopes(stage, radial, work, n)
+                    slopes = pair_slopes(stage, tile, work, n)
                     for axis in range(3):
-                        gradient = slopes * neighbors.direction[axis, n]
-                        add_to_tile(
-                            entries[work.entry[n], axis], block, stage.tiles[tile], gradient
+                        gradient, row = (
+                            slopes * neighbors.direction[axis, n],
+                            entries[work.entry[n], axis],
                         )
+                        add_to_tile(row, block, stage.tiles[tile], gradient)
 
 
 @jit
@@ -81,14 +76,12 @@ def _differentiate_triples(stage: Stage, work: Record, entries: np.ndarray) -> N
     """Each triple is visited from both arms, so that every sum goes to a single entry."""
     triples, arms = work.triples, work.arms
     for group in range(len(stage.groups)):
-        if not applies(stage.groups[group], work.walker):
+        if not select_arms(stage, group, work):
             continue
-        select_arms(stage, group, work)
         for run in range(arms.runs):
             for arm in range(arms.run_start[run], arms.run_start[run + 1]):
                 queue_from_arm(stage, group, arms, run, arm, triples)
-                while next_chunk(arms, triples, True, math.inf):
-                    evaluate_slopes(stage, group, triples)
+                while next_slopes(stage, group, work):
                     for at in range(0, triples.count, width(triples.a)):
                         hinge, still = hinges(triples, at)[0], broadcast(triples.a, 0)
                         for axis in range(3):

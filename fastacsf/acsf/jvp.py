@@ -1,25 +1,23 @@
 """The kernel of the Jacobian-vector product: how fast the rows change as the atoms move."""
 
-import math
-
 import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
 from ..runtime.jit import Record, jit, unrolled
-from ..runtime.memory import broadcast, gather, load, width
+from ..runtime.memory import broadcast, gather, width
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec, traced
 from .slopes import (
     add_rates,
-    evaluate_envelope,
     evaluate_rates,
-    evaluate_slopes,
     hinges,
+    next_slopes,
     pair_slopes,
+    prepare_runs,
     select_arms,
 )
 from .tables import Plan, Stage
-from .triples import add_to_tile, applies, next_chunk, pair_block, queue_unordered
+from .triples import add_to_tile, pair_block, queue_unordered
 
 
 @traced
@@ -37,21 +35,15 @@ def _gather_vectors(vectors: np.ndarray, indices: np.ndarray, at: int) -> tuple[
 def _move_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
     neighbors = work.walker.neighbors
     for group in range(len(stage.groups)):
-        if not applies(stage.groups[group], work.walker):
-            continue
-        evaluate_envelope(stage, group, work)
-        for run in range(neighbors.runs):
+        for run in range(prepare_runs(stage, group, work)):
             block = pair_block(stage, group, neighbors, run)
             for tile in range(block.first_tile, block.last_tile):
-                radial, sums = (
-                    load(stage.radial, tile * width(neighbors.r)),
-                    broadcast(neighbors.r, 0),
-                )
+                sums = broadcast(neighbors.r, 0)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
                     receding = 0.0
                     for axis in range(3):
                         receding += neighbors.direction[axis, n] * work.vectors[axis, n]
-                    sums += pair_slopes(stage, radial, work, n) * receding
+                    sums += pair_slopes(stage, tile, work, n) * receding
                 add_to_tile(row, block, stage.tiles[tile], sums)
 
 
@@ -59,12 +51,10 @@ def _move_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
 def _move_triples(stage: Stage, work: Record, row: np.ndarray) -> None:
     triples = work.triples
     for group in range(len(stage.groups)):
-        if not applies(stage.groups[group], work.walker):
+        if not select_arms(stage, group, work):
             continue
-        select_arms(stage, group, work)
         queue_unordered(stage, group, work.arms, triples)
-        while next_chunk(work.arms, triples, True, math.inf):
-            evaluate_slopes(stage, group, triples)
+        while next_slopes(stage, group, work):
             for at in range(0, triples.count, width(triples.a)):
                 of_j, of_k = hinges(triples, at)
                 j_moves = _gather_vectors(work.vectors, triples.j, at)

@@ -4,6 +4,7 @@ A triple's function depends on its arms a and b and its angle θ. Running each f
 numbers gives its slopes by those three, so no formula is differentiated by hand.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from ..runtime.simd import Vec, traced
 from ..runtime.tiles import row_products
 from .formulas import One, Triangle, radial_arguments
 from .tables import Stage
-from .triples import Triple, add_to_tile, prepared_for, triple_rows
+from .triples import Triple, add_to_tile, applies, next_chunk, prepared_for, triple_rows
 
 
 class Slopes(NamedTuple):
@@ -77,33 +78,43 @@ def hinges(triples: Record, at: int) -> tuple[Hinge, Hinge]:
 
 
 @jit
-def evaluate_envelope(stage: Stage, group: int, work: Record) -> None:
-    """The two-body envelope and its slope, for every neighbour."""
+def prepare_runs(stage: Stage, group: int, work: Record) -> int:
+    """Evaluate a two-body envelope and its slope. Returns how many runs of neighbours need it."""
+    if not applies(stage.groups[group], work.walker):
+        return 0
     neighbors, envelope = work.walker.neighbors, pick(stage.envelope, group)
     for at in range(0, neighbors.count, width(work.envelope)):
         prepared = _prepared(envelope, load(neighbors.r, at))
         for which in range(len(prepared)):
             store(work.envelope, (which, at), prepared[which][0])
             store(work.envelope_slope, (which, at), prepared[which][1])
+    return neighbors.runs
 
 
 @jit
-def pair_slopes(stage: Stage, radial: Any, work: Record, n: int) -> Vec:
+def pair_slopes(stage: Stage, tile: int, work: Record, n: int) -> Vec:
     """d/dr of a tile's two-body functions, for neighbour `n`."""
     values, slopes = prepared_for(work.envelope, n), prepared_for(work.envelope_slope, n)
+    radial = load(stage.radial, tile * width(work.envelope))
     return _pair_slope(radial, pick(stage.envelope, 0), values, slopes, broadcast(work.envelope, 0))
 
 
 @jit
-def select_arms(stage: Stage, group: int, work: Record) -> None:
+def select_arms(stage: Stage, group: int, work: Record) -> bool:
+    """Choose the neighbours within a group's cutoff. False if the group is another centre's."""
+    if not applies(stage.groups[group], work.walker):
+        return False
     select_within(work.walker.neighbors, stage.groups[group].cutoff, work.arms)
     for arm in range(work.arms.count):
         work.triples.source[arm] = work.arms.source[arm]
+    return True
 
 
 @jit
-def evaluate_slopes(stage: Stage, index: int, triples: Record) -> None:
-    """Every factor of a group and its slopes, for the current chunk."""
+def next_slopes(stage: Stage, index: int, work: Record) -> bool:
+    """Move to the next chunk of queued triples, and evaluate a group's factors and slopes on it."""
+    triples = work.triples
+    found = next_chunk(work.arms, triples, True, math.inf)
     group, envelope = stage.groups[index], pick(stage.envelope, index)
     for at in range(0, triples.count, width(triples.a)):
         triple = Triple(load(triple_rows(triples), at), group.cos_scale)
@@ -117,6 +128,7 @@ def evaluate_slopes(stage: Stage, index: int, triples: Record) -> None:
             angular = _product_at(One(), pick(stage.angular, group.first_angular + q), triple)
             store(triples.angular, (q, at), angular.value)
             store(triples.angular_by_theta, (q, at), angular.by_theta)
+    return found
 
 
 @jit

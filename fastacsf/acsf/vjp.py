@@ -1,6 +1,5 @@
 """The kernels of the vector-Jacobian product: gradients of Σ cotangent × values."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +10,9 @@ from ..runtime.maths import where
 from ..runtime.memory import add_to, all_lanes, broadcast, gather, lane, load, store, width
 from ..runtime.parallel import parallel, share_of
 from ..runtime.simd import lane_numbers, lane_sum
-from .slopes import Hinge, evaluate_envelope, evaluate_slopes, hinges, pair_slopes, select_arms
+from .slopes import Hinge, hinges, next_slopes, pair_slopes, prepare_runs, select_arms
 from .tables import Plan, Stage
-from .triples import applies, next_chunk, pair_block, queue_unordered
+from .triples import pair_block, queue_unordered
 
 _BY_A, _BY_B, _BY_THETA = range(3)
 _CLAIM = 16
@@ -32,17 +31,14 @@ class Pulls(NamedTuple):
 def _pull_pairs(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
     neighbors = work.walker.neighbors
     for group in range(len(stage.groups)):
-        if not applies(stage.groups[group], work.walker):
-            continue
-        evaluate_envelope(stage, group, work)
-        for run in range(neighbors.runs):
+        for run in range(prepare_runs(stage, group, work)):
             block = pair_block(stage, group, neighbors, run)
             for index in range(block.first_tile, block.last_tile):
-                tile, radial = stage.tiles[index], load(stage.radial, index * width(cotangent))
+                tile = stage.tiles[index]
                 weights = gather(cotangent[block.column :], tile.columns, 0) * block.scale
                 weights = where(lane_numbers(weights) < tile.count, weights, 0)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
-                    pull = lane(lane_sum(weights * pair_slopes(stage, radial, work, n)), 0)
+                    pull = lane(lane_sum(weights * pair_slopes(stage, index, work, n)), 0)
                     for axis in range(3):
                         work.vectors[axis, n] += pull * neighbors.direction[axis, n]
 
@@ -110,12 +106,10 @@ def _pull_on(work: Record, neighbors: np.ndarray, at: int, hinge: Hinge, by_leng
 def _pull_triples(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
     triples = work.triples
     for group in range(len(stage.groups)):
-        if not applies(stage.groups[group], work.walker):
+        if not select_arms(stage, group, work):
             continue
-        select_arms(stage, group, work)
         queue_unordered(stage, group, work.arms, triples)
-        while next_chunk(work.arms, triples, True, math.inf):
-            evaluate_slopes(stage, group, triples)
+        while next_slopes(stage, group, work):
             _weigh_chunk(stage, triples, cotangent)
             for at in range(0, triples.count, width(triples.a)):
                 of_j, of_k = hinges(triples, at)

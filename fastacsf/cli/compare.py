@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import click
 import numpy as np
 
-from ..errors import InputError
+from ..errors import InputError, check_choice
 from ..pipeline.kernel import write_kernel
 from ..pipeline.progress import Progress
 from ..pipeline.scheduling import check_apart
@@ -28,8 +28,13 @@ _others = click.argument("others", required=False, metavar="[FEATURES]")
 _XYZ = (".xyz", ".extxyz")
 
 
-def _claim(output: str | None, inputs: Iterable[str | None], overwrite: bool) -> None:
+def _claim(
+    output: str | None, inputs: Iterable[str | None], overwrite: bool, *suffixes: str
+) -> None:
     if output:
+        check_choice(
+            "the output's suffix", Path(output).suffix.lower(), (".tsv", ".csv", ".txt", *suffixes)
+        )
         check_apart(Path(output), [Path(path) for path in inputs if path])
         claim(Path(output), overwrite)
 
@@ -94,7 +99,7 @@ def kernel(features: str, others: str | None, output: str, **options: Any) -> No
 def select(features: str, count: int, output: str | None, start: int, **options: Any) -> None:
     """Choose a diverse subset by farthest-point sampling."""
     chosen = shared.take_kernel(options)
-    _claim(output, [features], options["overwrite"])
+    _claim(output, [features], options["overwrite"], *_XYZ)
     with Dataset(features) as data, Progress(count, "structures", show=True) as bar:
         found = search.farthest_points(chosen, data, count, start, options["threads"], bar.advance)
         if output and output.lower().endswith(_XYZ):

@@ -129,9 +129,7 @@ def take_kernel(options: dict[str, Any]) -> Kernel:
 
 
 def _species_in(inputs: Sequence[str], options: dict[str, Any]) -> list[int]:
-    if not inputs or not all(
-        source.size or source.path.is_file() for source in find_sources(inputs)
-    ):
+    if not inputs or not all(source.rereadable for source in find_sources(inputs)):
         raise InputError(
             "give --species, since there is no input that can be read twice to find them"
         )

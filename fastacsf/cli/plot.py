@@ -93,6 +93,8 @@ def kernel_map(features: str, output: str, color: str | None, sample: int, **opt
     _claim(output, options["overwrite"])
     kernel = shared.take_kernel(options)
     with Dataset(features) as data:
+        if len(data) < 3:
+            raise InputError(f"a map needs at least 3 structures, and {features} has {len(data)}")
         if color is not None:
             check_choice("--color", color, data.properties)
         chosen = np.sort(np.random.default_rng(0).permutation(len(data))[:sample])

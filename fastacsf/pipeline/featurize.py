@@ -19,7 +19,7 @@ from . import scheduling
 from .inputs import Files, InMemory, Part, open_inputs
 from .progress import Progress
 from .recipe import Recipe
-from .stream import Output, Summary, stream
+from .stream import Output, Summary, nothing_left, stream
 
 _WANTED_PARTS = 1024  # enough to share out evenly between a hundred array tasks
 _SMALLEST_PART, _LARGEST_PART = 1 << 26, 1 << 32  # bytes
@@ -105,6 +105,10 @@ def featurize(
     atoms, threads = sum(source.atoms_by_source), scheduling.choose_threads(threads, executor)
 
     if not scheduling.is_folder(output):
+        if target.suffix.lower() in (".npy", ".npz", ".xyz", ".csv"):
+            raise InputError(
+                f"features are written as HDF5, so name the output .h5, not {target.suffix}"
+            )
         claim(target, overwrite)
         if source.rereadable:
             _check_fits(target.parent, recipe, atoms, source.items())
@@ -128,6 +132,9 @@ def featurize(
     streamed = any(part.unit == "items" for part in todo.values())
     task = _MakeParts(source, recipe, folder, threads)
     most_tasks = _MOST_STREAM_TASKS if streamed else _WANTED_PARTS
-    return sum(
+    done = sum(
         scheduling.run_parts(task, sizes, "atoms", executor, progress, most_tasks), Summary()
     )
+    if done.skipped and not done.structures and done.parts == len(folder):
+        raise nothing_left(done)
+    return done

@@ -1,7 +1,6 @@
 """A job's input, and how it is cut into parts that can be read apart."""
 
 import math
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import chain, pairwise
@@ -96,7 +95,7 @@ class Files:
 
     @property
     def rereadable(self) -> bool:
-        return all(source.size or source.path.is_file() for source in self.sources)
+        return all(source.rereadable for source in self.sources)
 
     def describe(self) -> dict[str, Any]:
         """What a resumed run must find unchanged."""
@@ -161,11 +160,14 @@ class Files:
 
     def full_id(self, name: str) -> str:
         """For a message: `source@byte:i` as `source:frame`, by counting the frames before."""
-        match = re.fullmatch(r"(.*)@(\d+):(\d+)", name)
-        for source in (source for source in self.sources if match and source.name == match[1]):
-            head = source._replace(size=int(match[2]))  # type: ignore[index]
+        start, _, frame = name.rpartition(":")
+        file, _, byte = start.rpartition("@")
+        for source in (
+            source for source in self.sources if source.name == file and byte.isdecimal()
+        ):
+            head = source._replace(size=int(byte))
             before = sum(map(_length, xyz.read_bytes(head, 0, head.size, self.options)))
-            return f"{source.name}:{before + int(name.rpartition(':')[2])}"
+            return f"{source.name}:{before + int(frame)}"
         return name
 
 

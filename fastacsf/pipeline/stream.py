@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import StructureError
+from ..errors import InputError, StructureError
 from ..readers.common import Item
 from ..readers.front import checked, rebatched
 from ..store.sealing import Draft
@@ -39,6 +39,10 @@ class Summary:
 
     def __add__(self, other: "Summary") -> "Summary":
         return Summary(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+
+
+def nothing_left(summary: Summary) -> InputError:
+    return InputError(f"all {summary.skipped:,} structures were skipped as bad")
 
 
 class Output(NamedTuple):
@@ -126,6 +130,12 @@ def stream(outputs: Iterable[Output], recipe: Recipe, threads: int, progress: Pr
                     writing.call(sink.append, {k: np.array([v], "T") for k, v in record.items()})
                     current.skipped += 1
                 else:
+                    if (
+                        current.skipped
+                        and not current.structures
+                        and "part" not in output.attributes
+                    ):
+                        raise nothing_left(current)
                     counts = {"count": current.structures, "skipped": current.skipped}
                     writing.call(sink.end, output.attributes | counts)
                     total += current

@@ -22,6 +22,9 @@ _COMPRESSION: dict[str, Any] = {
 AMBIGUOUS_NAMES = ("CA", "CD", "CE", "HE", "HG", "HO", "ND", "NE", "NH", "OG", "SG")
 """In capitals these are atom names in biomolecules, though they also spell elements."""
 
+_PER_ATOM_WORDS = ("force", "gradient", "charges", "mbis", "hirshfeld")
+_PER_STRUCTURE_WORDS = ("dipole", "quadrupole", "stress", "virial", "cell", "indices", "energ")
+
 TYPES_REMEDY = "say what each one is with --types, as in --types {} (in Python, types={{...}})"
 
 
@@ -44,6 +47,11 @@ class Source(NamedTuple):
     @property
     def compression(self) -> Any:
         return _COMPRESSION.get(self.name.rpartition(".")[2].lower())
+
+    @property
+    def rereadable(self) -> bool:
+        """False for a pipe."""
+        return bool(self.size) or self.path.is_file()
 
     @property
     def plain_name(self) -> str:
@@ -115,9 +123,18 @@ class Options:
         return {n: z for n, z in names.items() if n not in AMBIGUOUS_NAMES} | dict(self.types)
 
 
-def type_ids_error(place: str) -> NeedsOptionError:
+def type_ids_error(*place: str) -> NeedsOptionError:
     reason = "the atoms are given as numbers that look like LAMMPS type ids, not atomic numbers"
-    return NeedsOptionError(f"{place}: {reason}; {TYPES_REMEDY.format('1=Mg,2=O')}")
+    return NeedsOptionError(": ".join([*place, f"{reason}; {TYPES_REMEDY.format('1=Mg,2=O')}"]))
+
+
+def is_per_atom(name: str, shape: tuple[int, ...], atoms: int) -> bool:
+    """For formats that do not say. With three atoms, only its name tells a dipole from charges."""
+    name = name.lower()
+    of_atoms = any(word in name for word in _PER_ATOM_WORDS)
+    return shape[:1] == (atoms,) and (
+        of_atoms or not (name == "e" or any(w in name for w in _PER_STRUCTURE_WORDS))
+    )
 
 
 def bad(name: str, reason: object) -> StructureError:

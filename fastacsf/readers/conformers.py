@@ -8,15 +8,11 @@ import numpy as np
 
 from ..errors import InputError
 from ..structures import Structures, as_label
-from .common import Item, Options, Source, bad, missing_label, numbered
+from .common import Item, Options, Source, bad, is_per_atom, missing_label, numbered
 
 _POSITIONS = ("coordinates", "conformations", "coords", "R")
 _ELEMENTS = ("atomic_numbers", "species", "nuclear_charges", "z")
 _ATOMS_AT_ONCE = 1 << 17
-
-# A shape cannot tell a vector per structure from a number per atom when there are three atoms.
-_PER_ATOM_WORDS = ("force", "gradient", "charges", "mbis", "hirshfeld")
-_PER_STRUCTURE_WORDS = ("dipole", "quadrupole", "stress", "virial", "cell", "indices", "energ")
 
 
 class Group(NamedTuple):
@@ -106,11 +102,7 @@ def _label(group: Group, name: str, rows: slice) -> tuple[bool, np.ndarray]:
         values = stored[rows]
     else:
         values = np.broadcast_to(stored[()], (count, *stored.shape))
-    lower = name.lower()
-    per_atom = values.shape[1:2] == group.size[1:] and (
-        any(word in lower for word in _PER_ATOM_WORDS)
-        or not (lower == "e" or any(word in lower for word in _PER_STRUCTURE_WORDS))
-    )
+    per_atom = is_per_atom(name, values.shape[1:], group.size[1])
     if per_atom:
         values = values.reshape(-1, *values.shape[2:])
     return per_atom, as_label(

@@ -21,7 +21,7 @@ def reader_of(source: Source) -> Any:
     name = source.plain_name.lower()
     if not name:
         return arrays
-    if not source.size and source.member is None and not source.path.is_file() and "." not in name:
+    if not source.rereadable and "." not in name:
         return xyz  # a pipe has no suffix, and its start cannot be read twice
     if "input.data" in name:
         return n2p2

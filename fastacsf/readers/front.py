@@ -46,10 +46,10 @@ def _joined(items: Iterable[Item]) -> Iterator[Item]:
     waiting: list[Structures] = []
     atoms, layout = 0, None
     for item in items:
-        good = isinstance(item, Structures)
-        if good and not len(item):  # type: ignore[arg-type]
+        if isinstance(item, Structures) and not len(item):
             continue
-        if waiting and (not good or atoms >= BATCH_ATOMS // 8 or item.label_layout() != layout):  # type: ignore[union-attr]
+        joins = isinstance(item, Structures) and item.label_layout() == layout
+        if waiting and (not joins or atoms >= BATCH_ATOMS // 8):
             yield Structures.concatenate(waiting)
             waiting, atoms = [], 0
         if isinstance(item, Structures):
@@ -125,6 +125,8 @@ def read(
 
 def labels_in(inputs: Inputs, length_unit: str | None, types: Any) -> tuple[str, ...]:
     """The labels that the first structure has, as the error for a missing one lists them."""
+    if not all(source.rereadable for source in find_sources(inputs)):
+        return ("(not listed for a pipe)",)
     for item in read_sources(find_sources(inputs), Options.of(["\n"], length_unit, types)):
         if isinstance(item, MissingLabelError):
             return item.present

@@ -77,18 +77,21 @@ class Comments:
             present = [*self._names_in(index), *atom_labels]
             excerpt.errors.setdefault(index, missing_label(excerpt.ids[index], name, present))
         if name not in self._widths and stated.any():
-            self._widths[name] = (
-                0 if name.lower() in _ALWAYS_TEXT else self._width_of(spans[stated][:1])
-            )
+            self._widths[name] = self._width_of(name.lower(), spans[stated][:1])
         if width := self._widths.get(name, 0):
             return self._numbers(name, spans, width)[:, 0 if width == 1 else slice(None)]
         return np.array(
             [_ESCAPED.sub(r"\1", excerpt.string(*span)) for span in spans.tolist()], TEXT
         )
 
-    def _width_of(self, span: np.ndarray) -> int:
-        overflowed = "***" in self._excerpt.string(*span[0])
-        return max(int(self._parse(span, 1)[1][0]), int(overflowed))
+    def _width_of(self, name: str, span: np.ndarray) -> int:
+        word = self._excerpt.string(*span[0])
+        # An id such as 2d3, or one of twenty digits, would not survive as a float.
+        if name in _ALWAYS_TEXT or (
+            re.search(r"(^|_)id$", name) and not re.fullmatch(r"\d{1,15}", word)
+        ):
+            return 0
+        return max(int(self._parse(span, 1)[1][0]), int("***" in word))
 
     def _qm9_label(self, name: str) -> np.ndarray:
         if name in _QM9_NUMBERS:
@@ -106,4 +109,6 @@ class Comments:
         spans = np.empty((1000, 2), np.int64)
         found = scan.list_keys(self._excerpt.text, self._whole[index, 0], spans)
         keys = [self._excerpt.string(*span) for span in spans[:found]]
-        return [key for key in keys if key.lower() not in RESERVED] or ["comment"]
+        return [key for key in keys if key.lower() not in RESERVED and not key[:1].isdigit()] or [
+            "comment"
+        ]

@@ -126,7 +126,8 @@ def _reason(fault: int, line: str, word: str, count: int) -> str:
     hint = " (the field overflowed when the file was written)" * ("**" in word)
     hint += " (use points for decimals, and spaces between columns)" * ("," in word or ";" in word)
     return {
-        scan.NOT_A_COUNT: f"expected the number of atoms, but found {line!r}",
+        scan.NOT_A_COUNT: f"expected the number of atoms, but found {line!r}"
+        + " (its lines end in a bare CR; save it with LF or CRLF)" * ("\r" in line),
         scan.IMPOSSIBLE_COUNT: f"{line} atoms is more than the limit of {scan.MAX_ATOMS}",
         scan.CUT_SHORT: f"the frame is cut short: it should have a comment and {count} atoms",
         scan.EXTRA_LINE: f"expected a new frame after {count} atoms, but found {line!r}",

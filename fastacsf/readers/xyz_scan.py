@@ -49,7 +49,7 @@ FRAME = np.dtype(
 _HASH, _EQUALS, _COLON, _COMMA, _BACKSLASH, _PLUS, _MINUS, _POINT, _A = b"#=:,\\+-.A"
 _QUOTES, _OPENING, _CLOSING = tuple(b"\"'"), tuple(b"[{"), tuple(b"]}")
 _BYTE_ORDER_MARK, _GDB = (int.from_bytes(word, "little") for word in (b"\xef\xbb\xbf", b"gdb"))
-_WORDS = {"t": 1, "true": 1, "f": 0, "false": 0, "nan": math.nan, "inf": math.inf}
+_WORDS = {"t": 1, "true": 1, "f": 0, "false": 0, "nan": math.nan, "none": math.nan, "inf": math.inf}
 _WORD_CODES = np.array([int.from_bytes(word.encode(), "little") for word in _WORDS])
 _WORD_VALUES = np.array(list(_WORDS.values()))
 
@@ -153,18 +153,38 @@ def _token(text: np.ndarray, at: int, is_key: bool) -> tuple[int, int, int]:
 
 
 @jit
-def _next_pair(text: np.ndarray, at: int) -> tuple[int, int, int, int, int]:
-    """The spans of a key and its value, and the position of the next key. A flag's value is −1."""
+def _numbers_end(text: np.ndarray, at: int) -> int:
+    """The end of the run of numbers at `at`, which is `at` itself if there is none."""
+    end = at
+    while True:
+        after = parse_number(text, skip_blanks(text, end))[1]
+        if after < 0 or (byte_at(text, after) > SPACE and byte_at(text, after) != _COMMA):
+            return end
+        end = after
+
+
+@jit
+def _next_pair(text: np.ndarray, at: int) -> tuple[int, int, int, int, int, bool]:
+    """The spans of a key and its value, the next key's position, and whether `=` joins them.
+
+    Without `=`, the value is the numbers that follow, as in xtb's `energy: -1.6` and ORCA's
+    `E -76.3`. If none follow, it is −1.
+    """
     key, key_end, at = _token(text, at, True)
     at = skip_blanks(text, at)
-    if byte_at(text, at) == _EQUALS:
-        at = skip_blanks(text, at + 1)
-    elif key_end > key and byte_at(text, key_end - 1) == _COLON and parse_number(text, at)[1] >= 0:
-        key_end -= 1  # xtb writes `energy: -1.6`
-    else:
-        return key, key_end, -1, -1, at
-    value, value_end, at = _token(text, at, False)
-    return key, key_end, value, value_end, skip_blanks(text, at)
+    if byte_at(text, at) != _EQUALS:
+        end = _numbers_end(text, at)
+        key_end -= key_end > key and byte_at(text, key_end - 1) == _COLON
+        return (
+            (key, key_end, at, end, skip_blanks(text, end), False)
+            if end > at
+            else (key, key_end, -1, -1, at, False)
+        )
+    start = skip_blanks(text, at + 1)
+    if start > at + 1 and byte_at(text, _token(text, start, True)[2]) == _EQUALS:
+        return key, key_end, start, start, start, True  # an empty value, and then the next key
+    value, value_end, at = _token(text, start, False)
+    return key, key_end, value, value_end, skip_blanks(text, at), True
 
 
 @entry
@@ -172,7 +192,7 @@ def list_keys(text: np.ndarray, at: int, spans: np.ndarray) -> int:
     """The spans of the keys that have a value in one comment line. Returns how many."""
     found, at = 0, skip_blanks(text, at)
     while byte_at(text, at) != NEWLINE and found < len(spans):
-        spans[found, 0], spans[found, 1], value, _, at = _next_pair(text, at)
+        spans[found, 0], spans[found, 1], value, _, at, _ = _next_pair(text, at)
         found += value >= 0
     return found
 
@@ -197,13 +217,16 @@ def find_values(
     """
     for index in range(len(frames)):
         frame = frames[index]
-        at = skip_blanks(text, frame.comment)
+        at, has_flags = skip_blanks(text, frame.comment), False
         while not frame.fault and byte_at(text, at) != NEWLINE:
-            key, key_end, value, value_end, at = _next_pair(text, at)
-            assigned = value >= 0 and byte_at(text, key_end) != _COLON
+            key, key_end, value, value_end, at, assigned = _next_pair(text, at)
+            has_flags |= assigned
             for k in range(0 if assigned else reserved, len(keys)):
                 if _spells(text, key, key_end, keys[k], SPACE * (k < reserved)):
                     spans[k, index, 0], spans[k, index, 1] = value, value_end
+        for k in range(len(keys) if has_flags else reserved, len(keys)):
+            if spans[k, index, 0] < 0:  # in free text, a word is only a word
+                spans[k, index, 0], spans[k, index, 1] = 0, 0
 
 
 @entry

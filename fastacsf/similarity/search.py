@@ -57,6 +57,8 @@ def _root(squares: np.ndarray) -> np.ndarray:
 
 
 def _check_count(name: str, count: Any, low: int, high: int) -> None:
+    if high < low:
+        raise InputError("there are too few structures to choose from")
     if not hasattr(count, "__index__") or not low <= count <= high:
         raise InputError(f"{name} must be a whole number from {low} to {high}, not {count!r}")
 
@@ -139,7 +141,9 @@ def near_duplicates(
     checked("threshold", threshold, ndim=0)
     comparison, found, count = Comparison(kernel, X, Y, threads), [np.empty((4, 0))], 0
     for a, b, values in comparison.blocks():
-        close = values >= threshold - 1e-12  # so that a threshold of 1 finds exact copies
+        close = values >= threshold - max(
+            1e-12, 64 * np.finfo(kernel.dtype).eps
+        )  # so that a threshold of 1 finds exact copies
         i, j = np.nonzero(np.triu(close, 1) if comparison.symmetric and a == b else close)
         if (count := count + len(i)) > MAX_DUPLICATES:
             raise InputError(

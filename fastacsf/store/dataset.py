@@ -180,6 +180,11 @@ class Dataset(Rows):
             for name, path in paths.items()
         }
 
+    def pool(self, how: str = "mean", threads: int | None = None) -> np.ndarray:
+        if self.pooled not in (None, how):
+            raise InputError(f"{self.path} is already pooled by {self.pooled}, not by {how}")
+        return super().pool(how, threads)
+
     def batches(self) -> Iterator[Features]:
         """All features in order, about 32 MB at a time."""
         rows = max(1, _BATCH_BYTES // (self.n_features * self.dtype.itemsize))
@@ -187,7 +192,11 @@ class Dataset(Rows):
 
     def structures(self, index: Any = slice(None), keep: Iterable[str] | None = None) -> Structures:
         """The chosen structures, with the labels in `keep`, or by default with all."""
-        names = self.labels if keep is None else tuple(keep)
+        names = (
+            self.labels
+            if keep is None
+            else tuple(keep.split(",") if isinstance(keep, str) else keep)
+        )
         for name in (name for name in names if name not in self.labels):
             raise InputError(f"{self.path} has no label {name!r}; it has: {', '.join(self.labels)}")
         read, pieces = self._parts.read, []

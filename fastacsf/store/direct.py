@@ -56,9 +56,8 @@ class DirectRows:
                 chunk, skipped = divmod(row, self._step)
                 count = min(self._step - skipped, stop - row)
                 target = result[row - start :][:count].reshape(-1).view(np.uint8)
-                self._fill(
-                    file, *self._places[chunk].tolist(), skipped * len(target) // count, target
-                )
+                address, size = self._places[chunk].tolist()
+                self._fill(file, address, size, skipped * len(target) // count, target)
                 row += count
         return result
 

@@ -168,6 +168,11 @@ class Writer:
         """Remove the draft if it is still there."""
         if self.file:
             with suppress(OSError, RuntimeError):
+                # HDF5 crashes at exit if it could not flush a file, as on a full disk. It gets a
+                # throwaway one in memory to flush to.
+                if hasattr(os, "memfd_create"):
+                    with os.fdopen(os.memfd_create("discarded"), "wb") as sink:
+                        os.dup2(sink.fileno(), self.file.id.get_vfd_handle())
                 self.file.close()
         self.draft.discard()
 

@@ -25,7 +25,7 @@ class FeatureDataset(torch.utils.data.Dataset[Sample]):
         first = self.data.structures(slice(0, 0), keep)
         labels = first.properties | first.atom_properties
         self.keep = [name for name, values in labels.items() if values.dtype.kind == "f"]
-        for name in set(keep or ()) - set(self.keep):
+        for name in set(() if keep is None else labels) - set(self.keep):
             raise InputError(f"the label {name!r} is text, which a tensor cannot hold")
         for name in {"features", "numbers", "index", "offsets", "structure"} & set(self.keep):
             raise InputError(
