@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import Record, jit
+from ..runtime.jit import Int, Record, jit
 from ..runtime.memory import (
     WIDE,
     add_to,
@@ -56,14 +56,19 @@ def _clear_spans(triples: Record) -> None:
 
 @jit
 def _block_index(stage: Stage, group: int, arms: Record, first_run: int, second_run: int) -> int:
-    first, second = arms.run_species[first_run], arms.run_species[second_run]
+    first, second = arms.run_species[np.uint32(first_run)], arms.run_species[np.uint32(second_run)]
     return (group * stage.n_species + first) * stage.n_species + second
+
+
+@jit
+def _run_range(arms: Record, run: int) -> tuple[Int, Int]:
+    return np.int64(arms.run_start[np.uint32(run)]), np.int64(arms.run_start[np.uint32(run + 1)])
 
 
 @jit
 def _add_span(stage: Stage, triples: Record, j: Any, k: Any, index: int) -> None:
     """Queue the ranges j × k for a block, unless there is no triple or no column."""
-    at, block = triples.spans, stage.blocks[index]
+    at, block = triples.spans, stage.blocks[np.uint32(index)]
     triples.span[at, 0], triples.span[at, 1] = j
     triples.span[at, 2], triples.span[at, 3] = k
     triples.span[at, 4] = index
@@ -75,11 +80,11 @@ def queue_unordered(stage: Stage, group: int, arms: Record, triples: Record) -> 
     """Queue each pair of arms once."""
     _clear_spans(triples)
     for first in range(arms.runs):
-        own = np.int64(arms.run_start[first]), np.int64(arms.run_start[first + 1])
+        own = _run_range(arms, first)
         index = _block_index(stage, group, arms, first, first)
         _add_span(stage, triples, (own[0], own[1] - 1), own, index)
         for second in range(first + 1, arms.runs):
-            other = np.int64(arms.run_start[second]), np.int64(arms.run_start[second + 1])
+            other = _run_range(arms, second)
             # The longer run goes across the lanes.
             j, k = (own, other) if own[1] - own[0] < other[1] - other[0] else (other, own)
             _add_span(stage, triples, j, k, _block_index(stage, group, arms, first, second))
@@ -93,7 +98,7 @@ def queue_from_arm(
     _clear_spans(triples)
     j = np.int64(arm), np.int64(arm + 1)
     for other in range(arms.runs):
-        first, last = np.int64(arms.run_start[other]), np.int64(arms.run_start[other + 1])
+        first, last = _run_range(arms, other)
         index = _block_index(stage, group, arms, run, other)
         if other == run:
             _add_span(stage, triples, j, (first, j[0]), index)
@@ -152,11 +157,12 @@ def next_chunk(arms: Record, triples: Record, indexed: bool, longest: float) -> 
     count, pieces, block = 0, 0, np.int64(-1)
     span, j = triples.next_span, triples.next_arm
     while span < triples.spans and count < limit:
-        first_j, last_j = np.int64(triples.span[span, 0]), np.int64(triples.span[span, 1])
-        first_k, last_k = np.int64(triples.span[span, 2]), np.int64(triples.span[span, 3])
-        triples.piece_start[pieces], triples.piece_block[pieces] = count, triples.span[span, 4]
-        pieces += triples.span[span, 4] != block
-        block, j = np.int64(triples.span[span, 4]), max(j, first_j)
+        queued, piece = triples.span[np.uint32(span)], np.uint32(pieces)
+        first_j, last_j = np.int64(queued[0]), np.int64(queued[1])
+        first_k, last_k = np.int64(queued[2]), np.int64(queued[3])
+        triples.piece_start[piece], triples.piece_block[piece] = count, queued[4]
+        pieces += queued[4] != block
+        block, j = np.int64(queued[4]), max(j, first_j)
         while j < last_j and count < limit:
             k = j + 1 if first_k == first_j else first_k
             while k < last_k:

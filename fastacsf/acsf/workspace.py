@@ -22,8 +22,9 @@ def workspace_record(dtype: np.dtype) -> np.dtype:
     spans = len(SYMBOLS) * (len(SYMBOLS) + 1) // 2
     row, factors = (dtype, length), (dtype, (MAX_FACTORS, length))
     triples = record(
-        **dict.fromkeys(("count", "spans", "next_span", "next_arm", "pieces"), "i8"),
-        span=("u4", (spans, 5)),
+        **dict.fromkeys(("count", "next_span", "next_arm", "pieces"), "i8"),
+        spans="u4",
+        span=("u4", (spans + 1, 5)),
         piece_start=("u4", spans + 1),
         piece_block=("u4", spans + 1),
         **dict.fromkeys(("a", "b", "half_sin2", "half_cos2"), row),

@@ -7,10 +7,20 @@ import numpy as np
 
 from ..elements import SYMBOLS
 from ..runtime.jit import Record, jit
-from ..runtime.maths import TINY, maximum, sqrt
-from ..runtime.memory import append_lanes, fetch_add, load, prefetch, store, width
+from ..runtime.maths import TINY, maximum, sqrt, where
+from ..runtime.memory import (
+    append_lanes,
+    compress,
+    count_true,
+    fetch_add,
+    load,
+    prefetch,
+    store,
+    width,
+)
 from ..runtime.parallel import parallel
 from ..runtime.scratch import record
+from ..runtime.simd import lane_numbers
 from .bins import Batch, CellList, is_binned
 from .candidates import (
     CANDIDATES,
@@ -53,7 +63,7 @@ def neighbor_record(dtype: np.dtype) -> np.dtype:
         runs="i8",
         run_start=("u4", len(SYMBOLS) + 2),
         run_species=("u1", len(SYMBOLS) + 1),
-        source=("u4", MAX_CANDIDATES + PADDING),
+        source=("u4", ROOM),
         species=("u1", ROOM),
         r=(dtype, ROOM),
         direction=(dtype, (3, ROOM)),
@@ -73,11 +83,12 @@ def begin_walk(walker: Record, thread: int) -> None:
 
 
 @jit
-def _mark_runs(neighbors: Record, count: int) -> None:
+def _mark_runs(neighbors: Record, count: int, species: np.ndarray) -> None:
+    """`species` is that of the list that the neighbours came from."""
     runs, previous = 0, -1
     for n in range(count):
-        kind = neighbors.species[n]
-        neighbors.run_start[runs], neighbors.run_species[runs] = n, kind
+        neighbors.species[n] = kind = species[neighbors.source[n]]
+        neighbors.run_start[np.uint32(runs)], neighbors.run_species[np.uint32(runs)] = n, kind
         runs += kind != previous
         previous = kind
     neighbors.run_start[runs] = count
@@ -118,39 +129,36 @@ def _enter_bin(search: Search, walker: Record) -> Point:
 
 
 @jit
-def _scan(candidates: Record, center: Point, cutoff: float, slots: np.ndarray) -> int:
-    """List the candidates within the cutoff, the centre among them."""
-    count = 0
+def _scan(candidates: Record, center: Point, cutoff: float, neighbors: Record) -> tuple[int, int]:
+    """List the candidates within the cutoff. Counts those apart from the centre, and on it."""
+    count = on_center = 0
     for at in range(0, candidates.count, width(candidates.x)):
+        # Differences are taken in float64, so distance from the origin costs no digits.
         dx = load(candidates.x, at) - center[0]
         dy = load(candidates.y, at) - center[1]
         dz = load(candidates.z, at) - center[2]
-        count = append_lanes(slots, count, dx * dx + dy * dy + dz * dz < cutoff * cutoff, at)
-    return count
+        squared = dx * dx + dy * dy + dz * dz
+        near = (squared < cutoff * cutoff) & (squared >= COINCIDENT * COINCIDENT)
+        on_center += count_true(squared < COINCIDENT * COINCIDENT)
+        store(neighbors.direction, (0, count), compress(dx, near))
+        store(neighbors.direction, (1, count), compress(dy, near))
+        store(neighbors.direction, (2, count), compress(dz, near))
+        store(neighbors.r, count, compress(squared, near))
+        count = min(append_lanes(neighbors.source, count, near, at), MAX_NEIGHBORS + 1)
+    return count, on_center
 
 
 @jit
-def _measure(candidates: Record, center: Point, found: int, neighbors: Record) -> int:
-    """Fill in the neighbours, less any that sit on the centre. Returns how many are left."""
-    count = 0
-    for n in range(found):
-        slot = neighbors.source[n]
-        # Differences are taken in float64, so distance from the origin costs no digits.
-        dx, dy = candidates.x[slot] - center[0], candidates.y[slot] - center[1]
-        dz = candidates.z[slot] - center[2]
-        squared = dx * dx + dy * dy + dz * dz
-        neighbors.direction[0, count], neighbors.direction[1, count] = dx, dy
-        neighbors.direction[2, count], neighbors.r[count] = dz, squared
-        neighbors.source[count], neighbors.species[count] = slot, candidates.species[slot]
-        count += squared >= COINCIDENT * COINCIDENT
-    _mark_runs(neighbors, count)
-    for at in range(0, count, width(neighbors.r)):
+def _normalize(neighbors: Record) -> None:
+    """From squared distances and offsets to distances and directions."""
+    for at in range(0, neighbors.count, width(neighbors.r)):
         r = sqrt(maximum(load(neighbors.r, at), TINY))
-        store(neighbors.r, at, r)
+        real = lane_numbers(r) < neighbors.count - at
+        store(neighbors.r, at, where(real, r, 1))
         inverse = 1 / r
         for axis in range(3):
-            store(neighbors.direction, (axis, at), load(neighbors.direction, (axis, at)) * inverse)
-    return count
+            direction = load(neighbors.direction, (axis, at)) * inverse
+            store(neighbors.direction, (axis, at), where(real, direction, 0))
 
 
 @jit
@@ -193,12 +201,14 @@ def next_center(search: Search, walker: Record) -> bool:
 
     center = _enter_bin(search, walker)
     candidates, neighbors = walker.candidates, walker.neighbors
-    found = _scan(candidates, center, search.cutoff, neighbors.source)
-    if candidates.count > MAX_CANDIDATES or found > MAX_NEIGHBORS + 1:
+    count, on_center = _scan(candidates, center, search.cutoff, neighbors)
+    if candidates.count > MAX_CANDIDATES or count > MAX_NEIGHBORS:
         other = CROWDED
-    elif _measure(candidates, center, found, neighbors) != found - 1:
+    elif on_center != 1:
         other = _atom_on_top(candidates, center, walker.atom)
     else:
+        _mark_runs(neighbors, count, candidates.species)
+        _normalize(neighbors)
         return True
     fault = search.faults[walker.thread]
     fault[0], fault[1], fault[2] = walker.visit, walker.atom, other
@@ -225,12 +235,15 @@ def neighbor_atom(walker: Record, n: int) -> int:
 def select_within(neighbors: Record, cutoff: float, nearer: Record) -> None:
     """Copy the neighbours within a shorter cutoff to `nearer`."""
     count = 0
-    for n in range(neighbors.count):
-        nearer.source[count] = n
-        count += neighbors.r[n] < cutoff
-    for kept in range(count):
-        n = nearer.source[kept]
-        nearer.r[kept], nearer.species[kept] = neighbors.r[n], neighbors.species[n]
+    for at in range(0, neighbors.count, width(neighbors.r)):
+        r = load(neighbors.r, at)
+        near = (r < cutoff) & (lane_numbers(r) < neighbors.count - at)
+        store(nearer.r, count, compress(r, near))
         for axis in range(3):
-            nearer.direction[axis, kept] = neighbors.direction[axis, n]
-    _mark_runs(nearer, count)
+            store(
+                nearer.direction,
+                (axis, count),
+                compress(load(neighbors.direction, (axis, at)), near),
+            )
+        count = append_lanes(nearer.source, count, near, at)
+    _mark_runs(nearer, count, neighbors.species)

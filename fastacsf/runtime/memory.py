@@ -165,36 +165,39 @@ def gather(_: Any, array: Any, indices: Any, start: Any) -> Any:
 
 
 # For each 8-bit mask, the positions of its set bits, packed to the front.
-_SET_LANES = np.argsort(~np.unpackbits(np.arange(256, dtype="u1")[:, None], 1, bitorder="little"),
-                        kind="stable").astype(np.uint8)  # fmt: skip
+_MASK_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_SET_LANES = np.argsort(~_MASK_BITS, kind="stable").astype(np.uint8)
+
+
+def _set_lanes(builder: Any, mask: ir.Value) -> tuple[ir.Value, ir.Value]:
+    """For a mask of at most eight lanes: eight 32-bit positions, and how many of them count."""
+    name = "fastacsf.set_lanes"
+    table = builder.module.globals.get(name) or cgutils.global_constant(
+        builder.module, name, cgutils.make_bytearray(_SET_LANES.tobytes()), "linkonce_odr"
+    )
+    rows = builder.bitcast(table, ir.VectorType(cgutils.int8_t, 8).as_pointer())
+    bits = builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), cgutils.intp_t)
+    positions = builder.load(builder.gep(rows, [bits]), align=1)
+    return builder.zext(positions, ir.VectorType(INT32, 8)), builder.ctpop(bits)
 
 
 @intrinsic
 def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any:
     """Append `start + lane` for each true lane to `indices[:count]`, and return the new count.
 
-    The array needs a vector's width of room beyond the last index that is kept.
+    The array holds 32-bit integers, and needs a vector's width of room beyond the last one kept.
     """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        name = "fastacsf.set_lanes"
-        table = builder.module.globals.get(name) or cgutils.global_constant(
-            builder.module, name, cgutils.make_bytearray(_SET_LANES.tobytes()), "linkonce_odr"
-        )
-        rows = builder.bitcast(table, ir.VectorType(cgutils.int8_t, 8).as_pointer())
-        element = context.get_data_type(indices.dtype)
         total = context.cast(builder, values[1], count, types.intp)
         first = context.cast(builder, values[3], start, indices.dtype)
         flags, step = Lanes(builder, values[2]), min(8, mask.width)
         for at in range(0, mask.width, step):
-            part = flags.shuffle(flags, range(at, at + step)).value
-            bits = builder.zext(builder.bitcast(part, ir.IntType(step)), cgutils.intp_t)
-            lanes = builder.load(builder.gep(rows, [bits]), align=1)
-            offset = splat(builder, builder.add(first, element(at)), 8).value
-            found = builder.add(builder.zext(lanes, offset.type), offset)
+            positions, found = _set_lanes(builder, flags.shuffle(flags, range(at, at + step)).value)
+            offset = splat(builder, builder.add(first, INT32(at)), 8).value
             pointer = address(context, builder, (indices, types.intp), (values[0], total), 8)
-            builder.store(found, pointer, align=1)
-            total = builder.add(total, builder.ctpop(bits))
+            builder.store(builder.add(positions, offset), pointer, align=1)
+            total = builder.add(total, found)
         return total
 
     return types.intp(indices, count, mask, start), emit
@@ -202,16 +205,20 @@ def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any
 
 @intrinsic
 def compress(_: Any, vector: Any, mask: Any) -> Any:
-    """The lanes where the mask is true, moved to the front. The others hold anything."""
+    """The lanes where the mask is true, moved to the front. The others hold any of its values."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         kind = values[0].type
-        name = f"llvm.experimental.vector.compress.v{vector.width}f{vector.element.bitwidth}"
-        function = ir.FunctionType(kind, [kind, values[1].type, kind])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, function, name),
-            [*values, kind(ir.Undefined)],
-        )
+        if VECTOR_BYTES == 64:  # only there does LLVM's own become one instruction
+            name = f"llvm.experimental.vector.compress.v{vector.width}f{vector.element.bitwidth}"
+            function = ir.FunctionType(kind, [kind, values[1].type, kind])
+            callee = cgutils.get_or_insert_function(builder.module, function, name)
+            return builder.call(callee, [*values, values[0]])
+        positions, result = _set_lanes(builder, values[1])[0], values[0]
+        for i in range(vector.width):
+            taken = builder.extract_element(values[0], builder.extract_element(positions, INT32(i)))
+            result = builder.insert_element(result, taken, INT32(i))
+        return result
 
     return vector(vector, mask), emit
 
