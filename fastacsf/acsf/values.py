@@ -108,11 +108,11 @@ def _evaluate_factors(stage: Stage, index: int, triples: Record) -> None:
     group, envelope = stage.groups[index], pick(stage.envelope, index)
     for at in range(0, triples.count, WIDE):
         triple = Triple(load_wide(triple_rows(triples), at), group.cos_scale)
-        weight = _at_triple(envelope, triple)
-        _store_radials(stage.radial, (group, triple, weight, triples.radial, at))
         for q in range(group.n_angular):
             angular = pick(stage.angular, group.first_angular + q)
             store(triples.angular, (q, at), _at_triple(angular, triple))
+        weight = _at_triple(envelope, triple)
+        _store_radials(stage.radial, (group, triple, weight, triples.radial, at))
 
 
 @jit

@@ -200,6 +200,24 @@ def _converge(pair: Pair, alpha: float, tolerance: float, budget: int) -> int:
 
 
 @jit
+def estimate_potentials(pair: Pair, out: np.ndarray) -> None:
+    """A few plain steps at falling α, which bring g near the potentials of exact transport."""
+    g, v = pair.vectors[_G], pair.vectors[_V]
+    fill(g, pair.m, 0.0, 0.0)
+    fill(v, pair.m, 1.0, 1.0)
+    old_alpha = alpha = (pair.high - pair.low) / 300
+    for _ in range(3):
+        _rebuild(pair, old_alpha, alpha)
+        for _ in range(8):
+            _balance_rows(pair)
+            if _balance_columns(pair):
+                break
+        old_alpha, alpha = alpha, _COOLING * alpha
+    for at in range(0, pair.m, LANES):
+        store(out, at, load(g, at) + old_alpha * log(load(v, at)))
+
+
+@jit
 def solve_entropic(settings: Entropic, pair: Pair) -> float:
     """Σ P C, or NaN if the iterations do not converge."""
     spread, size = pair.high - pair.low, max(abs(pair.low), abs(pair.high))

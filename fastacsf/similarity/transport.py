@@ -17,9 +17,11 @@ from ..runtime.jit import Int, jit
 from ..runtime.maths import lane_max, where
 from ..runtime.memory import broadcast, lane, load, store
 from ..runtime.simd import Vec, lane_numbers
+from .sinkhorn import estimate_potentials
 from .pair import ABSENT, LANES, Pair, add_scaled, fill
 
 MAX_ATOMS = 1 << 14
+_WORTH_ESTIMATING = 5000  # entries of C, above which a few Sinkhorn steps halve the pivots
 
 # Rows of `pair.vectors`, by node. A node's flow is that of the edge to its parent.
 _POTENTIAL, _FLOW, _PRICE = range(3)
@@ -63,9 +65,12 @@ def _greedy_tree(pair: Pair, unit: int) -> None:
     """Each row in turn fills its best open columns. A node that runs out hangs from the other."""
     n, m, links = pair.n, pair.m, pair.links
     flow, price, potential = pair.vectors[_FLOW], pair.vectors[_PRICE], pair.vectors[_POTENTIAL]
-    fill(price, m, 0.0, 0.0)
-    for i in range(n):
-        add_scaled(price, -1 / n, pair.similarity[i], 0, m)  # no column is everyone's favourite
+    if n * m > _WORTH_ESTIMATING:
+        estimate_potentials(pair, price)
+    else:
+        fill(price, m, 0.0, 0.0)
+        for i in range(n):
+            add_scaled(price, -1 / n, pair.similarity[i], 0, m)  # no column is everyone's favourite
     store(price, m, broadcast(price, 0))
     for node in range(n + m):
         flow[node], links[_SIZE, node], potential[node] = (
@@ -188,7 +193,7 @@ def solve_exact(_: Exact, pair: Pair) -> float:
     negligible = 1e-12 * max(abs(pair.low), abs(pair.high))
     of_columns = pair.vectors[_POTENTIAL, n:]
     store(of_columns, m, broadcast(of_columns, 0))
-    block, first, unimproved = min(n, max(2, 400 // m)), 0, 0
+    block, first, unimproved = min(n, max(1, 400 // m)), 0, 0
     while unimproved < n:
         last = min(first + block, n)
         gain, entry = _best_entry(pair, first, last, 1.0, of_columns)
