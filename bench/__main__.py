@@ -1,8 +1,12 @@
 """Time fastacsf beside its peers, and print the table of docs/benchmarks.md."""
 
 import argparse
+import json
 import os
 import re
+import subprocess
+import sys
+from dataclasses import replace
 
 # One thread for every library, before any of them is imported. Rows that use two ask for them.
 os.environ |= {
@@ -14,6 +18,10 @@ os.environ |= {
 from . import features, files, kernels  # noqa: F401 (they register their cases)
 from .harness import CASES, Row, processor
 from .inputs import ROOT
+
+# Tells glibc never to give memory back, which spares the peers' temporaries their page faults.
+RETAINED_HEAP = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
+HEAP_SENSITIVE = ("ani_qm9", "ani_molecules", "ani_periodic", "other_families", "derivatives")
 
 CHARTED = (
     "ANI-2x, QM9",
@@ -46,23 +54,40 @@ def chart(rows, path):
     figure.savefig(path)
 
 
+def in_own_process(name, environment=()):
+    """A peer's speed depends on the state of the heap, so no case may inherit another's."""
+    command = [sys.executable, "-W", "ignore", "-m", "bench", "--json", name]
+    output = subprocess.check_output(command, env=os.environ | dict(environment), cwd=ROOT)
+    return [Row(**fields) for fields in json.loads(output.splitlines()[-1])]
+
+
+def measure(names):
+    for name in names:
+        yield from in_own_process(name)
+    for name in (name for name in names if name in HEAP_SENSITIVE):
+        for row in in_own_process(name, RETAINED_HEAP):
+            if row.floor not in ("", "5×") or row.job.startswith("FCHL19"):
+                yield replace(row, job=f"Retained heap: {row.job}")
+
+
 def main():
+    cases = {
+        case.__name__: case for case in sorted(CASES, key=lambda c: c.__module__ == files.__name__)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "cases", nargs="*", help=f"by default all: {', '.join(c.__name__ for c in CASES)}"
-    )
+    parser.add_argument("cases", nargs="*", help=f"by default all: {', '.join(cases)}")
     parser.add_argument("--write", action="store_true", help="update the docs' table and chart")
+    parser.add_argument("--json", choices=cases, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    if set(arguments.cases) - {case.__name__ for case in CASES} or (
-        arguments.write and arguments.cases
-    ):
+    if arguments.json:
+        return print(json.dumps([vars(row) for row in cases[arguments.json]()]))
+    if set(arguments.cases) - set(cases) or (arguments.write and arguments.cases):
         parser.error("name known cases, or none with --write")
     print(f"{processor()}\n\n{Row.HEADER}")
     rows = []
-    for case in sorted(CASES, key=lambda case: case.__module__ == files.__name__):
-        for row in case() if case.__name__ in arguments.cases or not arguments.cases else ():
-            rows.append(row)
-            print(row, flush=True)
+    for row in measure(arguments.cases or list(cases)):
+        rows.append(row)
+        print(row, flush=True)
     if arguments.write:
         page, table = ROOT / "docs/benchmarks.md", "\n".join([Row.HEADER, *map(str, rows), ""])
         page.write_text(re.sub(r"(?m)^\| Job \| Interface.*\n(\|.*\n)+", table, page.read_text()))

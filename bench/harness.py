@@ -17,7 +17,7 @@ def case(function):
     return function
 
 
-def seconds(run, budget=1.0, most=1000):
+def seconds(run, budget=0.6, most=1000):
     """The fastest of several runs, after one to warm up if that is affordable."""
     times, began = [], time.perf_counter()
     while len(times) < 2 or (time.perf_counter() - began < budget and len(times) < most):

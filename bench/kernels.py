@@ -108,7 +108,7 @@ def other_widths():
 
 @case
 def large_structures():
-    for repeats, count in (((4, 4, 4), 12), ((7, 7, 7), 3)):
+    for repeats, count in (((4, 4, 4), 12), ((7, 7, 7), 4)):
         # Two sizes, since equal ones are an easier problem for some solvers.
         boxes = [
             inputs.water(*repeats, seed=seed)[: -3 * (seed % 2) or None]

@@ -281,3 +281,9 @@ def test_kernel_files_and_shards(tmp_path, acsf, single, qm9, monkeypatch, recta
         assert np.array_equal(matrix, expected)
     with pytest.raises(fa.InputError, match="alpha was 0.1 and is now 0.2"):
         fa.write_kernel(fa.REMatchKernel(0.2), single, other, tmp_path / "k")
+
+
+def test_ids_are_whole_when_the_first_part_is_empty(tmp_path, acsf):
+    (tmp_path / "a.xyz").write_text("# a long header\n" * 40 + "1\n\nH 0 0 0\n" * 20)
+    fa.featurize(tmp_path / "a.xyz", tmp_path / "out", acsf, part_atoms=2)
+    assert fa.open(tmp_path / "out").ids.tolist() == [f"a.xyz:{i}" for i in range(20)]

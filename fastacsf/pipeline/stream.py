@@ -75,11 +75,8 @@ class _Sink:
     """The writing thread's side: one file after another."""
 
     def __init__(self, recipe: Recipe, threads: int, sealing: Behind) -> None:
-        self._header, self._attributes, self._sealing = (
-            recipe.header(),
-            recipe.attributes(),
-            sealing,
-        )
+        self._header, self._attributes = recipe.header(), recipe.attributes()
+        self._sealing = sealing
         self._compressor = Compressor(threads) if recipe.compress else None
         self.unsealed: list[Writer] = []
 
@@ -130,11 +127,8 @@ def stream(outputs: Iterable[Output], recipe: Recipe, threads: int, progress: Pr
                     writing.call(sink.append, {k: np.array([v], "T") for k, v in record.items()})
                     current.skipped += 1
                 else:
-                    if (
-                        current.skipped
-                        and not current.structures
-                        and "part" not in output.attributes
-                    ):
+                    is_whole_job = "part" not in output.attributes
+                    if is_whole_job and current.skipped and not current.structures:
                         raise nothing_left(current)
                     counts = {"count": current.structures, "skipped": current.skipped}
                     writing.call(sink.end, output.attributes | counts)

@@ -17,8 +17,8 @@ from ..runtime.jit import Int, jit
 from ..runtime.maths import lane_max, where
 from ..runtime.memory import broadcast, lane, load, store
 from ..runtime.simd import Vec, lane_numbers
-from .sinkhorn import estimate_potentials
 from .pair import ABSENT, LANES, Pair, add_scaled, fill
+from .sinkhorn import estimate_potentials
 
 MAX_ATOMS = 1 << 14
 _WORTH_ESTIMATING = 5000  # entries of C, above which a few Sinkhorn steps halve the pivots

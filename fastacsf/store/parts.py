@@ -37,12 +37,15 @@ class Parts:
             self.close()
             raise InputError(f"{path} holds a {self.attributes.get('content')}, not {content}")
         # A part that began in the middle of a file numbered its frames from there.
-        self._first_frames, self.counts, frame = [], [], 0
+        self._first_frames: dict[int, int] = {}
+        self.counts, frame = [], 0
         for index in range(len(self)):
             with reading(self.name(index)):
                 attributes = self.file(index).attrs
-                frame *= "continues" in attributes
-                self._first_frames.append(frame)
+                if "continues" in attributes:
+                    self._first_frames[index] = frame
+                else:
+                    frame = 0
                 self.counts.append(int(attributes["count"]))
                 frame += self.counts[-1] + int(attributes.get("skipped", 0))
 
@@ -89,7 +92,7 @@ class Parts:
 
     def renumbered(self, index: int, name: str, values: np.ndarray) -> np.ndarray:
         """Ids of the form `source@byte:i` as `source:frame`. Other values stay as they are."""
-        if name not in _ID_DATASETS or not self._first_frames[index] or not len(values):
+        if name not in _ID_DATASETS or index not in self._first_frames or not len(values):
             return values
         start = str(values[0]).rpartition(":")[0]
         frames = (
