@@ -31,8 +31,10 @@ def _fail(message: object, status: int = 1) -> None:
 
 
 def main() -> None:
-    logging.basicConfig(format="fastacsf: %(message)s")
-    logging.getLogger("fastacsf").setLevel(logging.INFO)
+    logger, handler = logging.getLogger("fastacsf"), logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("fastacsf: %(message)s"))
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
     # Between batches, spinning OpenMP threads would take cores from reading and writing.
     os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     stop_on_signals()

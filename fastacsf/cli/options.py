@@ -200,6 +200,7 @@ def take_executor(options: dict[str, Any]) -> Iterator[Executor | None]:
             "dashboard_address": None,
             "n_workers": workers,
             "threads_per_worker": 1,
+            "silence_logs": logging.CRITICAL,
         }
     else:
         where = {"scheduler_file" if Path(scheduler).is_file() else "address": scheduler}
