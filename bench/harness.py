@@ -72,7 +72,7 @@ class Row:
     note: str = ""
 
     HEADER = (
-        "| Job | Interface | fastacsf | Fastest peer | Speed-up | Floor | Over the limit "
+        "| Job | Interface | fastacsf | Peer | Speed-up | Floor | Over the limit "
         "| Two threads |\n"
         "|---|---|---|---|---|---|---|---|"
     )
