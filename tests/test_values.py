@@ -76,6 +76,35 @@ def test_any_eta(eta):
     assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("eta", [0.3, 8, 200])
+@pytest.mark.parametrize(
+    "shifts",
+    [
+        np.linspace(0, 3.5, 30),
+        np.linspace(3.4, 0.2, 9),
+        np.linspace(-4, 9, 14),
+        [0.8, 1.2, 1.6, 1.7, 2.1, 2.5],
+        [1.5, 1.5, 1.5, 2.0],
+        [1.9],
+    ],
+    ids=["fine", "falling", "past both ends", "uneven", "repeated", "single"],
+)
+def test_any_grid_of_angular_shifts(shifts, eta, dtype):
+    acsf = fa.ACSF.smith(["H", "O"], angular_shifts=shifts, angular_eta=eta, dtype=dtype)
+    atoms = samples.cloud(14, elements="HO")
+    assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
+
+
+@pytest.mark.parametrize("n_shifts", [1, 3, 4, 9])
+@pytest.mark.parametrize("n_angles", [1, 3, 5, 6, 7, 11])
+def test_grids_that_leave_tiles_part_filled(n_shifts, n_angles):
+    shifts, angles = np.linspace(0.8, 3, n_shifts), np.linspace(0.1, 3, n_angles)
+    acsf = fa.ACSF.smith(["H", "O"], angular_shifts=shifts, angles=angles)
+    atoms = samples.cloud(14, elements="HO")
+    assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
+
+
 def test_grids_larger_than_one_group():
     grid = {"angular_shifts": np.linspace(0.8, 3, 37), "angles": np.linspace(0, np.pi, 35)}
     acsf, atoms = fa.ACSF.smith(["H", "O"], **grid), samples.cloud(12, elements="HO")

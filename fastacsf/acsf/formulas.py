@@ -6,9 +6,10 @@ three-body formula takes a `Triangle`.
 """
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..runtime.dual import Dual
 from ..runtime.maths import (
@@ -140,36 +141,6 @@ class Compact(NamedTuple):
 # Functions of a triangle's sides
 
 
-class OfMeanArm(NamedTuple):
-    function: Any
-
-    def __call__(self, t: Triangle) -> Any:
-        return self.function(0.5 * (t.a + t.b))
-
-
-class Rung(NamedTuple):
-    """A Gaussian of the mean arm on an even grid: also the last rung × growth × ratio."""
-
-    gaussian: Gaussian
-    step: float
-    ratio: float
-    follows: float  # the shift of the rung before it
-
-    @staticmethod
-    def ladder(eta: float, shifts: Sequence[float]) -> "list[Rung]":
-        step = (shifts[-1] - shifts[0]) / (len(shifts) - 1)
-        return [
-            Rung(Gaussian.of(eta, shift), step, math.exp(eta * (last**2 - shift**2)), last)
-            for last, shift in zip([shifts[0] - step, *shifts], shifts, strict=False)
-        ]
-
-    def growth(self, t: Triangle) -> Any:
-        return exp2(-self.gaussian.rate * self.step * (t.a + t.b))
-
-    def __call__(self, t: Triangle) -> Any:
-        return OfMeanArm(self.gaussian)(t)
-
-
 class OfArms(NamedTuple):
     function: Any
 
@@ -229,21 +200,27 @@ class CosinePower(NamedTuple):
 
 
 class SteepCosinePower(NamedTuple):
-    """`CosinePower` for ζ ≥ 8, where in float32 only a base near 1 counts."""
+    """`CosinePower` for ζ ≥ 8, whose eighth root is a short polynomial to float32 precision."""
 
-    cos_shift: float
-    sin_shift: float
-    zeta: float
+    power: CosinePower
+    widest: float  # the gap |u − us|² beyond which the power is negligible
+    root: tuple[float, ...]  # by powers of the gap
+
+    @staticmethod
+    def of(power: CosinePower) -> "SteepCosinePower":
+        widest = 4 * (1 - 1e-10 ** (1 / power.zeta))
+        gaps = widest * np.sin(np.linspace(0, np.pi / 2, 64)) ** 2
+        roots = (2 * (1 - gaps / 4) ** power.zeta) ** (1 / 8)
+        # An error in the root counts in proportion to its seventh power.
+        fitted = np.polynomial.polynomial.polyfit(gaps, roots, 5, w=roots**7)
+        return SteepCosinePower(power, widest, tuple(fitted.tolist()))
 
     def __call__(self, t: Triangle) -> Any:
         if Dual.of(t.a).value.dtype != "float32":
-            return CosinePower(*self)(t)
+            return self.power(t)
         cosine, sine = t.scaled_direction
-        gap = (cosine - self.cos_shift) ** 2 + (sine - self.sin_shift) ** 2
-        # ln base = −2 atanh x. The series fails only where the power has long since vanished.
-        x = gap / (8 - gap)
-        series = polynomial(x * x, [-2 * LOG2_E / k for k in (1, 3, 5, 7, 9)])
-        return exp2(1 + self.zeta * x * series)
+        gap = (cosine - self.power.cos_shift) ** 2 + (sine - self.power.sin_shift) ** 2
+        return ((where(gap < self.widest, polynomial(gap, self.root), 0) ** 2) ** 2) ** 2
 
 
 class WholeCosinePower(NamedTuple):

@@ -5,7 +5,7 @@ A *stage* holds all functions that use the same formulas, and is what gets compi
 triple however many columns use it. A *tile* is the columns whose sums are formed together.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -15,12 +15,13 @@ from ..elements import atomic_number
 from ..ragged import offsets_from
 from ..runtime.simd import width_of
 from .formulas import OfSides
+from .ladder import Rung, linked
 from .layout import Block, neighbor_choices
 
 MAX_FACTORS = 32
 """Distinct radial, or angular, factors in a group. A larger grid is split into several groups."""
 
-TILE_SHAPES = ((8, 4), (4, 8), (8, 2), (2, 8), (4, 4))
+TILE_SHAPES = ((8, 4), (4, 8), (8, 2), (2, 8), (4, 4), (8, 3), (4, 3), (4, 5), (4, 6), (4, 7))
 """Radial × angular factors. A stage uses the shape that covers its grid with the least work."""
 
 ANY_CENTER = -1
@@ -44,10 +45,10 @@ def _block_record(dtype: np.dtype) -> np.dtype:
 
 def _tile_record(radials: int, angulars: int) -> np.dtype:
     # Lane `lanes[i]` goes to `columns[i]`, counted from the block's, for i below `count`.
-    # `dense` marks a tile whose lanes all go to consecutive columns.
+    # A list of factors is consecutive, and then padded with its first.
     cells = [(name, "u4", (radials * angulars,)) for name in ("lanes", "columns")]
     factors = [("radial", "u4", (radials,)), ("angular", "u4", (angulars,))]
-    return np.dtype([("count", "u4"), ("dense", "u4"), *factors, *cells], align=True)
+    return np.dtype([("count", "u4"), ("in_order", "u4"), *factors, *cells], align=True)
 
 
 class Stage(NamedTuple):
@@ -71,6 +72,12 @@ class _Tile(NamedTuple):
     lanes: Sequence[int]
     columns: Sequence[int]
 
+    @property
+    def in_order(self) -> bool:
+        """Whether the first lanes go to consecutive columns."""
+        places = enumerate(zip(self.lanes, self.columns, strict=True))
+        return all(place == (i, self.columns[0] + i) for i, place in places)
+
 
 class _Key(NamedTuple):
     """What the functions of a group have in common."""
@@ -92,7 +99,8 @@ def _stack(formulas: Sequence[Any], dtype: np.dtype) -> Any:
     """One formula whose parameters are the arrays of all the given ones' parameters."""
     if not isinstance(formulas[0], tuple):
         return np.array(formulas, dtype)
-    return type(formulas[0])(*(_stack(values, dtype) for values in zip(*formulas, strict=True)))
+    members = (_stack(values, dtype) for values in zip(*formulas, strict=True))
+    return getattr(formulas[0], "_make", tuple)(members)
 
 
 def _pieces(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
@@ -107,33 +115,32 @@ Cells = list[tuple[int, int, int]]
 """The radial factor, angular factor and column of each function in a block."""
 
 
-def _cover(cells: Cells, shape: tuple[int, int]) -> Iterator[_Tile]:
-    while cells:
-        radials = list(dict.fromkeys(p for p, _, _ in cells))[: shape[0]]
-        angulars = list(dict.fromkeys(q for p, q, _ in cells if p in radials))[: shape[1]]
-        taken, left = {}, []
-        for p, q, column in cells:
-            inside = p in radials and q in angulars
-            lane = radials.index(p) * shape[1] + angulars.index(q) if inside else None
-            if lane is None or lane in taken:  # a function may be listed twice
-                left.append((p, q, column))
-            else:
-                taken[lane] = column
-        yield _Tile(radials, angulars, list(taken), list(taken.values()))
-        cells = left
+def _cover_line(cells: Cells, lanes: int) -> Iterator[_Tile]:
+    """Two-body functions, a vector of them at a time."""
+    for piece in _pieces(cells, lanes):
+        radials, _, columns = zip(*piece, strict=True)
+        yield _Tile(_padded(radials, lanes), [0], range(len(piece)), columns)
 
 
-def _is_dense(tile: _Tile, size: int) -> bool:
-    return all(tile.columns[0] + lane == c for lane, c in zip(*tile[2:], strict=True)) and (
-        len(tile.lanes) == size
-    )
+def _cover_grid(cells: Cells, shape: tuple[int, int]) -> Iterator[_Tile]:
+    """Cut the grid of three-body factors into rectangles, and keep those that hold a function."""
+    found: dict[tuple[int, int, int], dict[int, int]] = defaultdict(dict)
+    repeats: Counter[tuple[int, int]] = Counter()  # a function may be listed twice
+    for p, q, column in cells:
+        i, j = p % shape[0], q % shape[1]
+        found[p - i, q - j, repeats[p, q]][i * shape[1] + j] = column
+        repeats[p, q] += 1
+    for (p, q, _), columns in found.items():
+        height, width = (max(used) + 1 for used in np.divmod(list(columns), shape[1]))
+        factors = _padded(range(p, p + height), shape[0]), _padded(range(q, q + width), shape[1])
+        yield _Tile(*factors, list(columns), list(columns.values()))
 
 
 def _cost(patterns: Sequence[Cells], shape: tuple[int, int]) -> float:
     """Rough instruction counts: products and packing for every tile, and scalar stores."""
-    size = shape[0] * shape[1]
-    tiles = [tile for cells in patterns for tile in _cover(cells, shape)]
-    return sum(size + min(shape) ** 2 + len(t.lanes) * (not _is_dense(t, size)) for t in tiles)
+    short, long = sorted(1 << (side - 1).bit_length() for side in shape)
+    tiles = [tile for cells in patterns for tile in _cover_grid(cells, shape)]
+    return sum(short * (long + short) + len(t.lanes) * (not t.in_order) for t in tiles)
 
 
 Members = dict[tuple[int, ...], list[tuple[Block, tuple[int, ...]]]]
@@ -167,7 +174,7 @@ class _StageBuilder:
         origin = len(self.radials) if self.n_neighbors == 1 else 0
         self.groups.append((key.center, closed, cutoff, key.cos_scale, *factors))
         self.envelopes.append(key.envelope)
-        self.radials += radials
+        self.radials += linked(radials, cutoff, self.dtype) if type(radials[0]) is Rung else radials
         self.angulars += angulars
         table = np.zeros((len(self.numbers),) * self.n_neighbors, _block_record(self.dtype))
         known: dict[Any, int] = {}  # blocks of one pattern share their tiles
@@ -190,21 +197,21 @@ class _StageBuilder:
         self.blocks.append(table.ravel())
 
     def finish(self) -> Stage:
-        shapes = TILE_SHAPES if self.n_neighbors == 2 else [(width_of(self.dtype), 1)]
-        shape = min(shapes, key=lambda shape: _cost(self.patterns, shape))
+        if self.n_neighbors == 1:
+            shape = width_of(self.dtype), 1
+            covers = [list(_cover_line(cells, shape[0])) for cells in self.patterns]
+        else:
+            shape = min(TILE_SHAPES, key=lambda shape: _cost(self.patterns, shape))
+            covers = [list(_cover_grid(cells, shape)) for cells in self.patterns]
         size = shape[0] * shape[1]
-        covers = [list(_cover(cells, shape)) for cells in self.patterns]
         tiles = [tile for cover in covers for tile in cover]
         blocks = np.concatenate(self.blocks, dtype=self.blocks[0].dtype)
         for bound in ("first_tile", "last_tile"):
             blocks[bound] = offsets_from(list(map(len, covers)))[blocks[bound]]
         radials = self.radials
         if self.n_neighbors == 1:
-            radials = [radials[p] for tile in tiles for p in _padded(tile.radial, size)]
-        rows = [
-            (len(t.lanes), _is_dense(t, size), *map(_padded, t, (*shape, size, size)))
-            for t in tiles
-        ]
+            radials = [radials[p] for tile in tiles for p in tile.radial]
+        rows = [(len(t.lanes), t.in_order, *map(_padded, t, (*shape, size, size))) for t in tiles]
         return Stage(
             np.array(self.groups, GROUP),
             blocks,

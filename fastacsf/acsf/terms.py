@@ -6,34 +6,26 @@ Lengths are in ångström and angles in radians. docs/maths.md gives every defin
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
-
-import numpy as np
 
 from ..errors import InputError, check_choice
 from . import formulas as f
 from .cutoffs import SHAPES
+from .ladder import Rung
 from .term import Function, Numbers, Term
 
 _LARGEST_MULTIPLIED_ZETA = 16  # beyond it, repeated squaring loses too many float32 digits
 
 
-def _cosine_power(angle: float, zeta: float, zetas: Sequence[float]) -> Any:
+@lru_cache
+def _cosine_power(angle: float, zeta: float, zetas: tuple[float, ...]) -> Any:
     """The cheapest formula that suits all `zetas`, so that they can share one pass."""
     direction = round(math.cos(angle), 15), round(math.sin(angle), 15)
     if all(each.is_integer() and each <= _LARGEST_MULTIPLIED_ZETA for each in zetas):
         return f.WholeCosinePower(*direction, zeta, 0.0 if zeta <= 2 else 2 ** (-64 / zeta))
-    return (f.SteepCosinePower if min(zetas) >= 8 else f.CosinePower)(*direction, zeta)
-
-
-def _mean_arm_gaussians(
-    eta: float, shifts: Sequence[float], cutoff: float
-) -> list[tuple[float, Any]]:
-    even = len(shifts) > 3 and np.ptp(np.diff(shifts)) < 1e-14
-    # A ladder must start from a value that has not underflowed.
-    if even and eta * (cutoff + max(0, -min(shifts), max(shifts) - cutoff)) ** 2 < 300:
-        return list(zip(shifts, f.Rung.ladder(eta, shifts), strict=True))
-    return [(shift, f.OfMeanArm(f.Gaussian.of(eta, shift))) for shift in shifts]
+    power = f.CosinePower(*direction, zeta)
+    return f.SteepCosinePower.of(power) if min(zetas) >= 8 else power
 
 
 def _gaussian_steepness(eta: Sequence[float], shifts: Sequence[float], cutoff: float) -> float:
@@ -141,11 +133,11 @@ class SmithAngular(Term):
             Function(
                 f"Rs={shift:g} theta={angle:g}",
                 f.OfArms(self.fc),
-                radial,
-                _cosine_power(angle, self.zeta, [self.zeta]),
+                Rung(f.Gaussian.of(self.eta, shift)),
+                _cosine_power(angle, self.zeta, (self.zeta,)),
                 self.cos_scale,
             )
-            for shift, radial in _mean_arm_gaussians(self.eta, self.shifts, self.cutoff)
+            for shift in self.shifts
             for angle in self.angles
         ]
 
@@ -189,7 +181,7 @@ class BehlerAngular(Term):
                 f.OfArms(self.fc) if self.wide else f.OfSides(self.fc),
                 f.Gaussians(f.Gaussian.of(eta, shift), float(not self.wide)),
                 _cosine_power(
-                    math.pi * (lambda_ < 0), zeta, [1.0] if abs(lambda_) > 1 else self.zeta
+                    math.pi * (lambda_ < 0), zeta, (1.0,) if abs(lambda_) > 1 else self.zeta
                 ),
                 abs(lambda_),
             )
@@ -234,10 +226,10 @@ class FourierAngular(Term):
             Function(
                 f"Rs={shift:g} {name}({order}theta)",
                 f.AxilrodTeller(self.fc, self.decay),
-                radial,
+                Rung(f.Gaussian.of(self.eta, shift)),
                 self._harmonic(order, phase),
             )
-            for shift, radial in _mean_arm_gaussians(self.eta, self.shifts, self.cutoff)
+            for shift in self.shifts
             for order in range(1, 2 * self.orders, 2)
             for name, phase in (("cos", 0.0), ("sin", math.pi / 2))
         ]

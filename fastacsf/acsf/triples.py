@@ -12,7 +12,7 @@ import numpy as np
 from ..runtime.jit import Int, Record, jit
 from ..runtime.memory import (
     WIDE,
-    add_to,
+    add_first,
     all_lanes,
     broadcast,
     compress,
@@ -50,8 +50,8 @@ def prepared_for(rows: np.ndarray, n: int) -> tuple[float, float, float]:
 
 
 @jit
-def _clear_spans(triples: Record) -> None:
-    triples.spans, triples.next_span, triples.next_arm = 0, 0, 0
+def _begin_spans(triples: Record, count: int) -> None:
+    triples.spans, triples.next_span, triples.next_arm = count, 0, 0
 
 
 @jit
@@ -66,28 +66,30 @@ def _run_range(arms: Record, run: int) -> tuple[Int, Int]:
 
 
 @jit
-def _add_span(stage: Stage, triples: Record, j: Any, k: Any, index: int) -> None:
-    """Queue the ranges j × k for a block, unless there is no triple or no column."""
-    at, block = triples.spans, stage.blocks[np.uint32(index)]
-    triples.span[at, 0], triples.span[at, 1] = j
-    triples.span[at, 2], triples.span[at, 3] = k
-    triples.span[at, 4] = index
-    triples.spans += (j[0] < j[1]) & (k[0] < k[1]) & (block.first_tile < block.last_tile)
+def _add_span(stage: Stage, triples: Record, count: int, j: Any, k: Any, index: int) -> int:
+    """Queue the ranges j × k for a block, unless it has no column. Returns the new count."""
+    span, block = triples.span[np.uint32(count)], stage.blocks[np.uint32(index)]
+    span[0], span[1] = j
+    span[2], span[3] = k
+    span[4] = index
+    return count + (block.first_tile < block.last_tile)
 
 
 @jit
 def queue_unordered(stage: Stage, group: int, arms: Record, triples: Record) -> None:
     """Queue each pair of arms once."""
-    _clear_spans(triples)
-    for first in range(arms.runs):
+    count, runs = 0, arms.runs
+    for first in range(runs):
         own = _run_range(arms, first)
-        index = _block_index(stage, group, arms, first, first)
-        _add_span(stage, triples, (own[0], own[1] - 1), own, index)
-        for second in range(first + 1, arms.runs):
-            other = _run_range(arms, second)
+        if own[1] - own[0] > 1:
+            index = _block_index(stage, group, arms, first, first)
+            count = _add_span(stage, triples, count, (own[0], own[1] - 1), own, index)
+        for second in range(first + 1, runs):
+            other, index = _run_range(arms, second), _block_index(stage, group, arms, first, second)
             # The longer run goes across the lanes.
             j, k = (own, other) if own[1] - own[0] < other[1] - other[0] else (other, own)
-            _add_span(stage, triples, j, k, _block_index(stage, group, arms, first, second))
+            count = _add_span(stage, triples, count, j, k, index)
+    _begin_spans(triples, count)
 
 
 @jit
@@ -95,15 +97,17 @@ def queue_from_arm(
     stage: Stage, group: int, arms: Record, run: int, arm: int, triples: Record
 ) -> None:
     """Queue the pairs of one arm, which lies in `run`, with all the others."""
-    _clear_spans(triples)
-    j = np.int64(arm), np.int64(arm + 1)
+    count, j = 0, (np.int64(arm), np.int64(arm + 1))
     for other in range(arms.runs):
         first, last = _run_range(arms, other)
         index = _block_index(stage, group, arms, run, other)
         if other == run:
-            _add_span(stage, triples, j, (first, j[0]), index)
+            if first < arm:
+                count = _add_span(stage, triples, count, j, (first, j[0]), index)
             first = j[1]
-        _add_span(stage, triples, j, (first, last), index)
+        if first < last:
+            count = _add_span(stage, triples, count, j, (first, last), index)
+    _begin_spans(triples, count)
 
 
 @jit
@@ -174,10 +178,10 @@ def next_chunk(arms: Record, triples: Record, indexed: bool, longest: float) -> 
     triples.count, triples.pieces, triples.piece_start[pieces] = count, pieces, count
     triples.next_span, triples.next_arm = span, j
     # The unused lanes of the last vector get a harmless triangle.
-    half = broadcast(arms.r, 0.5)
+    arm, half = broadcast(arms.r, arms.r[0]), broadcast(arms.r, 0.5)
     for at in range(count, count + WIDE, width(arms.r)):
-        store(triples.a, at, half), store(triples.half_sin2, at, half)
-        store(triples.b, at, half), store(triples.half_cos2, at, half)
+        store(triples.a, at, arm), store(triples.half_sin2, at, half)
+        store(triples.b, at, arm), store(triples.half_cos2, at, half)
     return count > 0
 
 
@@ -191,8 +195,8 @@ def triple_rows(triples: Record) -> tuple[np.ndarray, ...]:
 def add_to_tile(row: np.ndarray, block: Record, tile: Record, sums: Vec) -> None:
     """Add the lanes of `sums` to the tile's columns of a row."""
     sums = sums * block.scale
-    if tile.dense:
-        add_to(row, block.column + tile.columns[0], sums)
+    if tile.in_order:
+        add_first(row, block.column + tile.columns[0], sums, tile.count)
     else:
         lanes = all_lanes(sums)
         for i in range(tile.count):

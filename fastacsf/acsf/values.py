@@ -7,11 +7,13 @@ import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, next_center, prefetch_next_row, select_within
 from ..runtime.jit import Record, by_class, jit, unrolled
+from ..runtime.maths import flushed
 from ..runtime.memory import WIDE, broadcast, load, load_wide, pick, store, width
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec, traced
 from ..runtime.tiles import row_products
-from .formulas import Rung, Triangle, radial_arguments
+from .formulas import Triangle, radial_arguments
+from .ladder import Rung
 from .tables import Plan, Stage
 from .triples import (
     Triple,
@@ -81,23 +83,11 @@ def _one_by_one(
 def _by_climbing(
     table: Rung, group: Record, triple: Triple, weight: Vec, rows: np.ndarray, at: int
 ) -> None:
-    """Two multiplications for each Gaussian, where there are digits and range to spare."""
-    if rows.itemsize < 8:
-        _one_by_one(table, group, triple, weight, rows, at)
-        return
-    last, value, growth = pick(table, group.first_radial), weight, weight
+    value, growth = weight, _growth(pick(table, group.first_radial), triple)
     for p in range(group.n_radial):
         rung = pick(table, group.first_radial + p)
-        if p and (rung.gaussian.rate, rung.follows, rung.step) == (
-            last.gaussian.rate,
-            last.gaussian.shift,
-            last.step,
-        ):
-            value *= growth * rung.ratio
-        else:
-            value, growth = weight * _at_triple(rung, triple), _growth(rung, triple)
-        store(rows, (p, at), value)
-        last = rung
+        value = value * (growth * rung.ratio) if rung.ratio else _at_triple(rung, triple)
+        store(rows, (p, at), weight * flushed(value))
 
 
 _store_radials = by_class({Rung: _by_climbing}, _one_by_one)

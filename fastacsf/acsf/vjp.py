@@ -76,7 +76,11 @@ def _weigh_chunk(stage: Stage, triples: Record, cotangent: np.ndarray) -> None:
         block = stage.blocks[triples.piece_block[piece]]
         for index in range(block.first_tile, block.last_tile):
             tile = stage.tiles[index]
-            if tile.dense:
+            if (
+                tile.in_order
+                and tile.count == len(tile.lanes)
+                and not tile.count % width(cotangent)
+            ):
                 for at in range(0, len(tile.lanes), width(cotangent)):
                     weights = load(cotangent, block.column + tile.columns[0] + at)
                     store(triples.weights, at, weights * block.scale)

@@ -23,13 +23,20 @@ MAX_CANDIDATES = 32 * MAX_NEIGHBORS
 _ROOM = MAX_CANDIDATES + PADDING
 _NOWHERE = 1e100
 
+RUNS = {
+    "count": "i8",
+    "runs": "i8",
+    "run_start": ("u4", len(SYMBOLS) + 2),
+    "run_species": ("u1", len(SYMBOLS) + 1),
+}
+"""The fields of a list of atoms that is cut into runs of one species."""
+
 CANDIDATES = record(
-    count="i8",
+    **RUNS,
     x=("f8", _ROOM),
     y=("f8", _ROOM),
     z=("f8", _ROOM),
     atom=("i8", _ROOM),
-    species=("u1", _ROOM),
     found_position=("f8", (_ROOM, 3)),  # before the sort
     found_atom=("i8", _ROOM),
     species_start=("u4", len(SYMBOLS)),
@@ -117,9 +124,12 @@ def sort_by_species(candidates: Record, species: np.ndarray, n_species: int) -> 
         starts[kind] = 0
     for found in range(count):
         starts[species[candidates.found_atom[found]]] += 1
-    total = 0
+    total = runs = 0
     for kind in range(n_species):
+        candidates.run_start[runs], candidates.run_species[runs] = total, kind
+        runs += starts[kind] > 0
         total, starts[kind] = total + starts[kind], total
+    candidates.runs, candidates.run_start[runs] = runs, count
     store(candidates.x, count, broadcast(candidates.x, _NOWHERE))
     for found in range(count):
         atom = candidates.found_atom[found]
@@ -128,4 +138,4 @@ def sort_by_species(candidates: Record, species: np.ndarray, n_species: int) -> 
         starts[kind] += 1
         position = row(candidates.found_position, found)
         candidates.x[slot], candidates.y[slot], candidates.z[slot] = position
-        candidates.atom[slot], candidates.species[slot] = atom, kind
+        candidates.atom[slot] = atom

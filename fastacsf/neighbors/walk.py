@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..elements import SYMBOLS
 from ..runtime.jit import Record, jit
 from ..runtime.maths import TINY, maximum, sqrt, where
 from ..runtime.memory import (
     append_lanes,
+    bits_of,
     compress,
+    count_bits,
     count_true,
     fetch_add,
     load,
@@ -20,13 +21,14 @@ from ..runtime.memory import (
 )
 from ..runtime.parallel import parallel
 from ..runtime.scratch import record
-from ..runtime.simd import lane_numbers
+from ..runtime.simd import Vec, lane_numbers
 from .bins import Batch, CellList, is_binned
 from .candidates import (
     CANDIDATES,
     MAX_CANDIDATES,
     MAX_NEIGHBORS,
     PADDING,
+    RUNS,
     list_around_bin,
     list_molecule,
     sort_by_species,
@@ -59,12 +61,10 @@ class Search(NamedTuple):
 def neighbor_record(dtype: np.dtype) -> np.dtype:
     """Neighbours in runs of one species. `source` is their place in the list they came from."""
     return record(
-        count="i8",
-        runs="i8",
-        run_start=("u4", len(SYMBOLS) + 2),
-        run_species=("u1", len(SYMBOLS) + 1),
+        **RUNS,
         source=("u4", ROOM),
-        species=("u1", ROOM),
+        count_before=("u4", MAX_CANDIDATES),  # these two are per vector of that list
+        lanes_kept=("u4", MAX_CANDIDATES),
         r=(dtype, ROOM),
         direction=(dtype, (3, ROOM)),
     )
@@ -83,16 +83,24 @@ def begin_walk(walker: Record, thread: int) -> None:
 
 
 @jit
-def _mark_runs(neighbors: Record, count: int, species: np.ndarray) -> None:
-    """`species` is that of the list that the neighbours came from."""
-    runs, previous = 0, -1
-    for n in range(count):
-        neighbors.species[n] = kind = species[neighbors.source[n]]
-        neighbors.run_start[np.uint32(runs)], neighbors.run_species[np.uint32(runs)] = n, kind
-        runs += kind != previous
-        previous = kind
-    neighbors.run_start[runs] = count
-    neighbors.count, neighbors.runs = count, runs
+def _keep(kept: Record, count: int, mask: Vec, at: int, lanes: int) -> int:
+    """Note which lanes of the source's vector at `at` were kept. Returns the new count."""
+    vector = np.uint32(at) // np.uint32(lanes)
+    kept.count_before[vector], kept.lanes_kept[vector] = count, bits_of(mask)
+    return append_lanes(kept.source, count, mask, at)
+
+
+@jit
+def _mark_runs(kept: Record, count: int, source: Record, lanes: int) -> None:
+    """What is left of the source's runs."""
+    runs = start = 0
+    for run in range(source.runs):
+        vector, lane = divmod(np.uint32(source.run_start[run + 1] - 1), np.uint32(lanes))
+        stop = kept.count_before[vector] + count_bits(kept.lanes_kept[vector] & (2 << lane) - 1)
+        kept.run_start[np.uint32(runs)] = start
+        kept.run_species[np.uint32(runs)] = source.run_species[run]
+        runs, start = runs + (stop > start), stop
+    kept.count, kept.runs, kept.run_start[np.uint32(runs)] = count, runs, count
 
 
 @jit
@@ -144,7 +152,7 @@ def _scan(candidates: Record, center: Point, cutoff: float, neighbors: Record) -
         store(neighbors.direction, (1, count), compress(dy, near))
         store(neighbors.direction, (2, count), compress(dz, near))
         store(neighbors.r, count, compress(squared, near))
-        count = min(append_lanes(neighbors.source, count, near, at), MAX_NEIGHBORS + 1)
+        count = min(_keep(neighbors, count, near, at, width(candidates.x)), MAX_NEIGHBORS + 1)
     return count, on_center
 
 
@@ -207,7 +215,7 @@ def next_center(search: Search, walker: Record) -> bool:
     elif on_center != 1:
         other = _atom_on_top(candidates, center, walker.atom)
     else:
-        _mark_runs(neighbors, count, candidates.species)
+        _mark_runs(neighbors, count, candidates, width(candidates.x))
         _normalize(neighbors)
         return True
     fault = search.faults[walker.thread]
@@ -245,5 +253,5 @@ def select_within(neighbors: Record, cutoff: float, nearer: Record) -> None:
                 (axis, count),
                 compress(load(neighbors.direction, (axis, at)), near),
             )
-        count = append_lanes(nearer.source, count, near, at)
-    _mark_runs(nearer, count, neighbors.species)
+        count = _keep(nearer, count, near, at, width(neighbors.r))
+    _mark_runs(nearer, count, neighbors, width(neighbors.r))

@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .jit import jit
 from .lanes import INT32, Lanes, splat
 from .simd import VECTOR_BYTES, Vector
 
@@ -21,6 +22,11 @@ WIDE = 16
 
 def native(element: types.Type) -> Vector:
     return Vector(element, 8 * VECTOR_BYTES // element.bitwidth)
+
+
+def _call(builder: Any, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def address(context: Any, builder: Any, kinds: Any, values: Any, width: int = 0) -> ir.Value:
@@ -116,17 +122,19 @@ def width(_: Any, like: Any) -> Any:
     return types.intp(like), lambda *_: cgutils.intp_t(native(like.dtype).width)
 
 
-def _convert(builder: Any, value: ir.Value, source: Any, target: Any, kind: ir.Type) -> ir.Value:
-    if isinstance(target, types.Integer):
+def _convert(context: Any, builder: Any, value: ir.Value, vector: Any, array: Any) -> ir.Value:
+    """A vector in the array's dtype."""
+    kind = ir.VectorType(context.get_data_type(array.dtype), vector.width)
+    if isinstance(array.dtype, types.Integer):
         return builder.fptosi(value, kind)
-    return (builder.fptrunc if source.bitwidth > target.bitwidth else builder.fpext)(value, kind)
+    narrower = array.dtype.bitwidth < vector.element.bitwidth
+    return (builder.fptrunc if narrower else builder.fpext)(value, kind)
 
 
 def _write(array: Any, index: Any, vector: Any, add: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = address(context, builder, signature.args, values, vector.width)
-        kind = ir.VectorType(context.get_data_type(array.dtype), vector.width)
-        value = _convert(builder, values[2], vector.element, array.dtype, kind)
+        value = _convert(context, builder, values[2], vector, array)
         if add:
             value = builder.fadd(builder.load(pointer, align=1), value)
         builder.store(value, pointer, align=1)
@@ -144,6 +152,51 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
 def add_to(_: Any, array: Any, index: Any, vector: Any) -> Any:
     """Add a vector to the elements from `array[index]` on."""
     return _write(array, index, vector, add=True)
+
+
+@intrinsic
+def add_first(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Any:
+    """Like `add_to`, for the first `count` lanes. The memory after them is not touched."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        lanes = context.cast(builder, values[3], count, types.intp)
+        with builder.if_else(builder.icmp_signed("==", lanes, lanes.type(vector.width))) as (
+            whole,
+            part,
+        ):
+            with whole:  # some processors are slow at masked stores
+                _write(array, index, vector, add=True)[1](context, builder, signature, values)
+            with part:
+                value = _convert(context, builder, values[2], vector, array)
+                limit = splat(builder, builder.trunc(lanes, INT32), vector.width).value
+                mask = builder.icmp_signed(
+                    "<", ir.Constant(limit.type, list(range(vector.width))), limit
+                )
+                end = builder.add(context.cast(builder, values[1], index, types.intp), lanes)
+                address(
+                    context,
+                    builder,
+                    (array, types.intp),
+                    (values[0], builder.sub(end, end.type(1))),
+                )
+                pointer = builder.bitcast(
+                    address(context, builder, signature.args, values), value.type.as_pointer()
+                )
+                kind = f"v{vector.width}f{array.dtype.bitwidth}.p0"
+                old = _call(
+                    builder, f"llvm.masked.load.{kind}", value.type, pointer, INT32(1), mask, value
+                )
+                _call(
+                    builder,
+                    f"llvm.masked.store.{kind}",
+                    ir.VoidType(),
+                    builder.fadd(old, value),
+                    pointer,
+                    INT32(1),
+                    mask,
+                )
+
+    return types.none(array, index, vector, count), emit
 
 
 @intrinsic
@@ -208,12 +261,9 @@ def compress(_: Any, vector: Any, mask: Any) -> Any:
     """The lanes where the mask is true, moved to the front. The others hold any of its values."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        kind = values[0].type
         if VECTOR_BYTES == 64:  # only there does LLVM's own become one instruction
             name = f"llvm.experimental.vector.compress.v{vector.width}f{vector.element.bitwidth}"
-            function = ir.FunctionType(kind, [kind, values[1].type, kind])
-            callee = cgutils.get_or_insert_function(builder.module, function, name)
-            return builder.call(callee, [*values, values[0]])
+            return _call(builder, name, values[0].type, *values, values[0])
         positions, result = _set_lanes(builder, values[1])[0], values[0]
         for i in range(vector.width):
             taken = builder.extract_element(values[0], builder.extract_element(positions, INT32(i)))
@@ -224,12 +274,23 @@ def compress(_: Any, vector: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def count_true(_: Any, mask: Any) -> Any:
+def bits_of(_: Any, mask: Any) -> Any:
+    """The mask as a whole number, with lane 0 in the lowest bit."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        bits = builder.bitcast(values[0], ir.IntType(mask.width))
-        return builder.ctpop(builder.zext(bits, cgutils.intp_t))
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.width)), cgutils.intp_t)
 
     return types.intp(mask), emit
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@jit
+def count_true(mask: Any) -> int:
+    return count_bits(bits_of(mask))
 
 
 @intrinsic
@@ -238,10 +299,8 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         line = builder.bitcast(address(context, builder, signature.args, values), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [line.type, INT32, INT32, INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_writing, keep_close, is_data = INT32(1), INT32(3), INT32(1)
-        builder.call(function, [line, for_writing, keep_close, is_data])
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, for_writing, keep_close, is_data)
 
     return types.none(array, index), emit
 

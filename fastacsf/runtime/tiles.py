@@ -1,6 +1,8 @@
 """A small matrix product that stays in registers and is cheap even when its sums are short."""
 
+import math
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
 from llvmlite import ir
@@ -43,68 +45,58 @@ def _sum_steps(sums: list[Lanes], step: int) -> Lanes:
 def row_products(
     _: Any, lefts: Any, left_rows: Any, rights: Any, right_rows: Any, start: Any, stop: Any
 ) -> Any:
-    """The vector, by i and then j, of Σ left[left_rows[i], t] × right[right_rows[j], t].
+    """The vector, by i and then j, of Σ left[left_rows[0] + i, t] × right[right_rows[0] + j, t].
 
     The sum runs over the pairs of matrices in the tuples `lefts` and `rights`, and over t from
     `start` to `stop`. It reads finite values a few places beyond. The row lists are fields of a
-    record, with a power of two for length, and one has at least four entries.
+    record, and one has at least three entries.
 
     A register holds a few consecutive t of *every* row of the shorter list. Compared with one row
     per register, a short sum wastes fewer lanes, and far fewer are left to add up at the end.
     """
     dtype, counts = lefts[0].dtype, (left_rows.shape[0], right_rows.shape[0])
-    packed, repeated = sorted(counts)
-    step, long_side = min(native(dtype).width // packed, repeated), int(counts[0] < counts[1])
+    sides = [1 << (count - 1).bit_length() for count in counts]
+    packed, repeated = sorted(sides)
+    step, long_side = min(native(dtype).width // packed, repeated), int(sides[0] < sides[1])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         kinds, index = signature.args, types.UniTuple(types.intp, 2)
-
-        def row_starts(side: int, term: int) -> list[ir.Value]:
-            matrix, kind = builder.extract_value(values[2 * side], term), kinds[2 * side][term]
-            rows, starts = (kinds[2 * side + 1], types.intp), []
-            for i in range(counts[side]):
-                row = builder.load(
-                    address(context, builder, rows, (values[2 * side + 1], first.type(i)))
-                )
-                row = context.cast(builder, row, rows[0].dtype, types.intp)
-                ends = (
-                    cgutils.pack_array(builder, [row, t])
-                    for t in (first.type(0), builder.add(last, last.type(step)))
-                )
-                # The far end is addressed only so that bounds checking sees it.
-                begin, _ = (address(context, builder, (kind, index), (matrix, end)) for end in ends)
-                starts.append(begin)
-            return starts
-
-        def load(row: ir.Value, at: ir.Value) -> Lanes:
-            kind = context.get_value_type(Vector(dtype, step)).as_pointer()
-            return Lanes(
-                builder, builder.load(builder.bitcast(builder.gep(row, [at]), kind), align=1)
-            )
-
         first, last = (context.cast(builder, values[i], kinds[i], types.intp) for i in (4, 5))
-        terms = [
-            (row_starts(long_side, t), row_starts(1 - long_side, t)) for t in range(len(lefts))
-        ]
-        zero = context.get_constant_null(Vector(dtype, packed * step))
-        slots = [cgutils.alloca_once_value(builder, zero) for _ in range(repeated)]
-        with cgutils.for_range_slice(builder, first, last, first.type(step)) as (at, _):
-            limit = splat(
-                builder, context.cast(builder, builder.sub(last, at), types.intp, dtype), step
-            )
-            inside = _join([lane_numbers(limit)] * packed) < _join([limit] * packed)
-            for long, short in terms:
-                factors = where(inside, _join([load(row, at) for row in short]), 0)
-                for slot, row in zip(slots, long, strict=True):
-                    total = factors.wrap(builder.load(slot)) + factors * _join(
-                        [load(row, at)] * packed
-                    )
-                    builder.store(total.value, slot)
-        sums = _sum_steps([Lanes(builder, builder.load(slot)) for slot in slots], step)
-        if long_side:
-            sums = sums.shuffle(
-                sums, [j * packed + i for i in range(packed) for j in range(repeated)]
-            )
-        return sums.value
 
-    return Vector(dtype, packed * repeated)(lefts, left_rows, rights, right_rows, start, stop), emit
+        def top_row(side: int) -> ir.Value:
+            rows, where = kinds[2 * side + 1], (values[2 * side + 1], first.type(0))
+            row = builder.load(address(context, builder, (rows, types.intp), where))
+            return context.cast(builder, row, rows.dtype, types.intp)
+
+        tops = top_row(0), top_row(1)
+
+        def load(side: int, term: int, i: int, at: ir.Value) -> Lanes:
+            cell = cgutils.pack_array(
+                builder, [builder.add(tops[side], at.type(min(i, counts[side] - 1))), at]
+            )
+            matrix, kind = builder.extract_value(values[2 * side], term), kinds[2 * side][term]
+            run = address(context, builder, (kind, index), (matrix, cell), step)
+            return Lanes(builder, builder.load(run, align=1))
+
+        length = context.cast(builder, builder.sub(last, first), types.intp, dtype)
+        limit = splat(builder, length, step)
+        left_over = _join([limit - lane_numbers(limit)] * packed)
+        counter = cgutils.alloca_once_value(builder, left_over.value)
+        slots = [
+            cgutils.alloca_once_value(builder, left_over.like(0).value) for _ in range(repeated)
+        ]
+        with cgutils.for_range_slice(builder, first, last, first.type(step)) as (at, _):
+            left_over = Lanes(builder, builder.load(counter))
+            builder.store((left_over - step).value, counter)
+            for term in range(len(lefts)):
+                short = _join([load(1 - long_side, term, i, at) for i in range(packed)])
+                factors = where(left_over > 0, short, 0)
+                for i, slot in enumerate(slots):
+                    products = factors * _join([load(long_side, term, i, at)] * packed)
+                    builder.store((factors.wrap(builder.load(slot)) + products).value, slot)
+        sums = _sum_steps([Lanes(builder, builder.load(slot)) for slot in slots], step)
+        cells = product(*map(range, counts))
+        order = [cell[long_side] * packed + cell[1 - long_side] for cell in cells]
+        return sums.shuffle(sums, order).value
+
+    return Vector(dtype, math.prod(counts))(lefts, left_rows, rights, right_rows, start, stop), emit
