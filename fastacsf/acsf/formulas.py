@@ -46,8 +46,12 @@ class Triangle:
         return self.half_cos2 - self.half_sin2
 
     @cached_property
+    def c_squared(self) -> Any:
+        return maximum((self.a - self.b) ** 2 + 4 * self.a * self.b * self.half_sin2, TINY)
+
+    @cached_property
     def c(self) -> Any:
-        return sqrt(maximum((self.a - self.b) ** 2 + 4 * self.a * self.b * self.half_sin2, TINY))
+        return sqrt(self.c_squared)
 
     @cached_property
     def theta(self) -> Any:
@@ -142,17 +146,32 @@ class Compact(NamedTuple):
 
 
 class OfArms(NamedTuple):
+    """A function of each arm, which kernels evaluate once for each neighbour, times the `rest`."""
+
+    function: Any
+    rest: Any = One()
+
+    @staticmethod
+    def of(function: Any, closed: bool) -> "OfArms":
+        """If `closed`, the function applies to all three sides."""
+        return OfArms(function, OfThirdSide(function) if closed else One())
+
+    def __call__(self, t: Triangle) -> Any:
+        return self.function(t.a) * self.function(t.b) * self.rest(t)
+
+
+class OfThirdSide(NamedTuple):
     function: Any
 
     def __call__(self, t: Triangle) -> Any:
-        return self.function(t.a) * self.function(t.b)
+        return self.function(t.c)
 
 
-class OfSides(NamedTuple):
-    function: Any
+class OfMeanArm(NamedTuple):
+    gaussian: Gaussian
 
     def __call__(self, t: Triangle) -> Any:
-        return self.function(t.a) * self.function(t.b) * self.function(t.c)
+        return self.gaussian(0.5 * (t.a + t.b))
 
 
 class Gaussians(NamedTuple):
@@ -163,21 +182,19 @@ class Gaussians(NamedTuple):
 
     def __call__(self, t: Triangle) -> Any:
         rate, shift = self.gaussian
-        return exp2(
-            rate * ((t.a - shift) ** 2 + (t.b - shift) ** 2 + self.closed * (t.c - shift) ** 2)
-        )
+        squares = (t.a - shift) ** 2 + (t.b - shift) ** 2 + self.closed * (t.c - shift) ** 2
+        return exp2(rate * squares)
 
 
 class AxilrodTeller(NamedTuple):
-    """(1 + 3 cos θi cos θj cos θk)/(abc)^decay, inside the cutoff of both arms."""
+    """(1 + 3 cos θi cos θj cos θk)/(abc)^decay"""
 
-    cutoff: Any
     decay: float
 
     def __call__(self, t: Triangle) -> Any:
-        far_cosines = (t.a - t.b * t.cos) * (t.b - t.a * t.cos) / t.c**2
-        falloff = exp(-self.decay * log(t.a * t.b * t.c))
-        return (1 + 3 * t.cos * far_cosines) * falloff * OfArms(self.cutoff)(t)
+        far_cosines = (t.a - t.b * t.cos) * (t.b - t.a * t.cos) / t.c_squared
+        falloff = exp(-0.5 * self.decay * log((t.a * t.b) ** 2 * t.c_squared))
+        return (1 + 3 * t.cos * far_cosines) * falloff
 
 
 # Functions of a triangle's angle
@@ -233,7 +250,7 @@ class WholeCosinePower(NamedTuple):
 
     def __call__(self, t: Triangle) -> Any:
         cosine, sine = t.scaled_direction
-        base = 0.5 + 0.5 * (cosine * self.cos_shift + sine * self.sin_shift)
+        base = 0.5 + 0.5 * cosine * self.cos_shift + 0.5 * sine * self.sin_shift
         return 2 * whole_power(where(absolute(base) < self.negligible, 0, base), self.zeta)
 
 
@@ -244,9 +261,8 @@ class FirstHarmonic(NamedTuple):
     of_sin: float
 
     def __call__(self, t: Triangle) -> Any:
-        return self.of_cos * t.cos + self.of_sin * 2 * sqrt(
-            maximum(t.half_sin2 * t.half_cos2, TINY)
-        )
+        sine = 2 * sqrt(maximum(t.half_sin2 * t.half_cos2, TINY))
+        return self.of_cos * t.cos + self.of_sin * sine
 
 
 class Harmonic(NamedTuple):

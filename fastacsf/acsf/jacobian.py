@@ -13,10 +13,9 @@ from .slopes import (
     next_slopes,
     pair_slopes,
     prepare_runs,
-    select_arms,
 )
 from .tables import Plan, Stage
-from .triples import add_to_tile, pair_block, queue_from_arm
+from .triples import add_to_tile, pair_block, queue_from_arm, select_arms
 from .workspace import HASH_SLOTS
 
 
@@ -76,7 +75,7 @@ def _differentiate_triples(stage: Stage, work: Record, entries: np.ndarray) -> N
     """Each triple is visited from both arms, so that every sum goes to a single entry."""
     triples, arms = work.triples, work.arms
     for group in range(len(stage.groups)):
-        if not select_arms(stage, group, work):
+        if not select_arms(stage.groups[group], work):
             continue
         for run in range(arms.runs):
             for arm in range(arms.run_start[run], arms.run_start[run + 1]):

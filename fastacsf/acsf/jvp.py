@@ -14,10 +14,9 @@ from .slopes import (
     next_slopes,
     pair_slopes,
     prepare_runs,
-    select_arms,
 )
 from .tables import Plan, Stage
-from .triples import add_to_tile, pair_block, queue_unordered
+from .triples import add_to_tile, pair_block, pair_tile, queue_unordered, select_arms
 
 
 @traced
@@ -27,8 +26,9 @@ def _dot(u: tuple[Vec, ...], v: tuple[Vec, ...]) -> Vec:
 
 @jit
 def _gather_vectors(vectors: np.ndarray, indices: np.ndarray, at: int) -> tuple[Vec, Vec, Vec]:
-    x, y = gather(vectors[0], indices, at), gather(vectors[1], indices, at)
-    return x, y, gather(vectors[2], indices, at)
+    like = broadcast(vectors, 0)
+    x, y = gather(vectors[0], indices, at, like), gather(vectors[1], indices, at, like)
+    return x, y, gather(vectors[2], indices, at, like)
 
 
 @jit
@@ -38,7 +38,7 @@ def _move_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
         for run in range(prepare_runs(stage, group, work)):
             block = pair_block(stage, group, neighbors, run)
             for tile in range(block.first_tile, block.last_tile):
-                sums = broadcast(neighbors.r, 0)
+                sums = pair_tile(stage, tile, neighbors)[1]
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
                     receding = 0.0
                     for axis in range(3):
@@ -51,7 +51,7 @@ def _move_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
 def _move_triples(stage: Stage, work: Record, row: np.ndarray) -> None:
     triples = work.triples
     for group in range(len(stage.groups)):
-        if not select_arms(stage, group, work):
+        if not select_arms(stage.groups[group], work):
             continue
         queue_unordered(stage, group, work.arms, triples)
         while next_slopes(stage, group, work):

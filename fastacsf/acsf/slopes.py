@@ -9,16 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..neighbors.walk import select_within
 from ..runtime.dual import Dual
 from ..runtime.jit import Record, jit
 from ..runtime.maths import sqrt, where
-from ..runtime.memory import broadcast, load, pick, store, width
+from ..runtime.memory import load, pick, store, width
 from ..runtime.simd import Vec, traced
-from ..runtime.tiles import row_products
 from .formulas import One, Triangle, radial_arguments
 from .tables import Stage
-from .triples import Triple, add_to_tile, applies, next_chunk, prepared_for, triple_rows
+from .triples import (
+    Triple,
+    Wanted,
+    add_products,
+    applies,
+    next_chunk,
+    pair_tile,
+    prepared_for,
+    triple_rows,
+)
 
 
 class Slopes(NamedTuple):
@@ -95,26 +102,15 @@ def prepare_runs(stage: Stage, group: int, work: Record) -> int:
 def pair_slopes(stage: Stage, tile: int, work: Record, n: int) -> Vec:
     """d/dr of a tile's two-body functions, for neighbour `n`."""
     values, slopes = prepared_for(work.envelope, n), prepared_for(work.envelope_slope, n)
-    radial = load(stage.radial, tile * width(work.envelope))
-    return _pair_slope(radial, pick(stage.envelope, 0), values, slopes, broadcast(work.envelope, 0))
-
-
-@jit
-def select_arms(stage: Stage, group: int, work: Record) -> bool:
-    """Choose the neighbours within a group's cutoff. False if the group is another centre's."""
-    if not applies(stage.groups[group], work.walker):
-        return False
-    select_within(work.walker.neighbors, stage.groups[group].cutoff, work.arms)
-    for arm in range(work.arms.count):
-        work.triples.source[arm] = work.arms.source[arm]
-    return True
+    radial, zeros = pair_tile(stage, tile, work.walker.neighbors)
+    return _pair_slope(radial, pick(stage.envelope, 0), values, slopes, zeros)
 
 
 @jit
 def next_slopes(stage: Stage, index: int, work: Record) -> bool:
     """Move to the next chunk of queued triples, and evaluate a group's factors and slopes on it."""
     triples = work.triples
-    found = next_chunk(work.arms, triples, True, math.inf)
+    found = next_chunk(work.arms, triples, Wanted(True, True, math.inf))
     group, envelope = stage.groups[index], pick(stage.envelope, index)
     for at in range(0, triples.count, width(triples.a)):
         triple = Triple(load(triple_rows(triples), at), group.cos_scale)
@@ -140,20 +136,12 @@ def evaluate_rates(group: Record, triples: Record, at: int, motion: Any, into: i
         rate += load(triples.radial_by_theta, (p, at)) * of_theta
         store(triples.radial_rate, (into, p, at), rate)
     for q in range(group.n_angular):
-        store(
-            triples.angular_rate, (into, q, at), load(triples.angular_by_theta, (q, at)) * of_theta
-        )
+        rate = load(triples.angular_by_theta, (q, at)) * of_theta
+        store(triples.angular_rate, (into, q, at), rate)
 
 
 @jit
 def add_rates(stage: Stage, triples: Record, which: int, row: np.ndarray) -> None:
     """Add the chunk's Σ (R′ A + R A′) to a row."""
     radials = triples.radial_rate[which], triples.radial
-    angulars = triples.angular, triples.angular_rate[which]
-    for piece in range(triples.pieces):
-        block = stage.blocks[triples.piece_block[piece]]
-        start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
-        for index in range(block.first_tile, block.last_tile):
-            tile = stage.tiles[index]
-            sums = row_products(radials, tile.radial, angulars, tile.angular, start, stop)
-            add_to_tile(row, block, tile, sums)
+    add_products(stage, triples, (radials, (triples.angular, triples.angular_rate[which])), row)

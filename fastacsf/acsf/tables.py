@@ -2,27 +2,25 @@
 
 A *stage* holds all functions that use the same formulas, and is what gets compiled. Within it, a
 *group* shares one envelope and one list of distinct factors, so each factor is evaluated once per
-triple however many columns use it. A *tile* is the columns whose sums are formed together.
+triple however many columns use it.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..elements import atomic_number
 from ..ragged import offsets_from
-from ..runtime.simd import width_of
-from .formulas import OfSides
-from .ladder import Rung, linked
+from .formulas import OfThirdSide
 from .layout import Block, neighbor_choices
+from .separated import separated_if_exact, shared_rate
+from .tiling import Cells, cheapest_tiling, pieces, tile_table
 
 MAX_FACTORS = 32
 """Distinct radial, or angular, factors in a group. A larger grid is split into several groups."""
 
-TILE_SHAPES = ((8, 4), (4, 8), (8, 2), (2, 8), (4, 4), (8, 3), (4, 3), (4, 5), (4, 6), (4, 7))
-"""Radial × angular factors. A stage uses the shape that covers its grid with the least work."""
 
 ANY_CENTER = -1
 
@@ -43,14 +41,6 @@ def _block_record(dtype: np.dtype) -> np.dtype:
     return np.dtype([*counters, ("scale", dtype)], align=True)
 
 
-def _tile_record(radials: int, angulars: int) -> np.dtype:
-    # Lane `lanes[i]` goes to `columns[i]`, counted from the block's, for i below `count`.
-    # A list of factors is consecutive, and then padded with its first.
-    cells = [(name, "u4", (radials * angulars,)) for name in ("lanes", "columns")]
-    factors = [("radial", "u4", (radials,)), ("angular", "u4", (angulars,))]
-    return np.dtype([("count", "u4"), ("in_order", "u4"), *factors, *cells], align=True)
-
-
 class Stage(NamedTuple):
     groups: np.ndarray
     blocks: np.ndarray  # by group and neighbour species, flattened
@@ -66,19 +56,6 @@ class Plan(NamedTuple):
     triple_stages: tuple[Stage, ...]
 
 
-class _Tile(NamedTuple):
-    radial: Sequence[int]
-    angular: Sequence[int]
-    lanes: Sequence[int]
-    columns: Sequence[int]
-
-    @property
-    def in_order(self) -> bool:
-        """Whether the first lanes go to consecutive columns."""
-        places = enumerate(zip(self.lanes, self.columns, strict=True))
-        return all(place == (i, self.columns[0] + i) for i, place in places)
-
-
 class _Key(NamedTuple):
     """What the functions of a group have in common."""
 
@@ -87,6 +64,11 @@ class _Key(NamedTuple):
     weighted: bool
     cos_scale: float
     envelope: Any
+    rate: float | None
+
+
+def _is_closed(formula: Any) -> bool:
+    return isinstance(getattr(formula, "rest", None), OfThirdSide)
 
 
 def _formula_types(formula: Any) -> Any:
@@ -101,46 +83,6 @@ def _stack(formulas: Sequence[Any], dtype: np.dtype) -> Any:
         return np.array(formulas, dtype)
     members = (_stack(values, dtype) for values in zip(*formulas, strict=True))
     return getattr(formulas[0], "_make", tuple)(members)
-
-
-def _pieces(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
-    return [items[at : at + size] for at in range(0, len(items), size)]
-
-
-def _padded(items: Sequence[Any], size: int) -> list[Any]:
-    return [*items, *[items[0]] * (size - len(items))]
-
-
-Cells = list[tuple[int, int, int]]
-"""The radial factor, angular factor and column of each function in a block."""
-
-
-def _cover_line(cells: Cells, lanes: int) -> Iterator[_Tile]:
-    """Two-body functions, a vector of them at a time."""
-    for piece in _pieces(cells, lanes):
-        radials, _, columns = zip(*piece, strict=True)
-        yield _Tile(_padded(radials, lanes), [0], range(len(piece)), columns)
-
-
-def _cover_grid(cells: Cells, shape: tuple[int, int]) -> Iterator[_Tile]:
-    """Cut the grid of three-body factors into rectangles, and keep those that hold a function."""
-    found: dict[tuple[int, int, int], dict[int, int]] = defaultdict(dict)
-    repeats: Counter[tuple[int, int]] = Counter()  # a function may be listed twice
-    for p, q, column in cells:
-        i, j = p % shape[0], q % shape[1]
-        found[p - i, q - j, repeats[p, q]][i * shape[1] + j] = column
-        repeats[p, q] += 1
-    for (p, q, _), columns in found.items():
-        height, width = (max(used) + 1 for used in np.divmod(list(columns), shape[1]))
-        factors = _padded(range(p, p + height), shape[0]), _padded(range(q, q + width), shape[1])
-        yield _Tile(*factors, list(columns), list(columns.values()))
-
-
-def _cost(patterns: Sequence[Cells], shape: tuple[int, int]) -> float:
-    """Rough instruction counts: products and packing for every tile, and scalar stores."""
-    short, long = sorted(1 << (side - 1).bit_length() for side in shape)
-    tiles = [tile for cells in patterns for tile in _cover_grid(cells, shape)]
-    return sum(short * (long + short) + len(t.lanes) * (not t.in_order) for t in tiles)
 
 
 Members = dict[tuple[int, ...], list[tuple[Block, tuple[int, ...]]]]
@@ -161,20 +103,20 @@ class _StageBuilder:
         used = {id(b.functions): (b.functions, i) for each in members.values() for b, i in each}
         functions = [listed[i] for listed, indices in used.values() for i in indices]
         limit = MAX_FACTORS if self.n_neighbors == 2 else len(functions)
-        for radials in _pieces(list(dict.fromkeys(f.radial for f in functions)), limit):
+        for radials in pieces(list(dict.fromkeys(f.radial for f in functions)), limit):
             wanted = dict.fromkeys(f.angular for f in functions if f.radial in radials)
-            for angulars in _pieces(list(wanted), limit):
+            for angulars in pieces(list(wanted), limit):
                 self._add_group(key, members, radials, angulars)
 
     def _add_group(self, key: _Key, members: Members, radials: Any, angulars: Any) -> None:
         cutoff = max(block.term.cutoff for each in members.values() for block, _ in each)
-        closed = isinstance(key.envelope, OfSides) or all(isinstance(r, OfSides) for r in radials)
+        closed = _is_closed(key.envelope) or all(map(_is_closed, radials))
         factors = len(self.radials), len(radials), len(self.angulars), len(angulars)
         # Three-body tiles count factors from their group's; two-body ones from the stage's.
         origin = len(self.radials) if self.n_neighbors == 1 else 0
         self.groups.append((key.center, closed, cutoff, key.cos_scale, *factors))
         self.envelopes.append(key.envelope)
-        self.radials += linked(radials, cutoff, self.dtype) if type(radials[0]) is Rung else radials
+        self.radials += radials
         self.angulars += angulars
         table = np.zeros((len(self.numbers),) * self.n_neighbors, _block_record(self.dtype))
         known: dict[Any, int] = {}  # blocks of one pattern share their tiles
@@ -197,31 +139,20 @@ class _StageBuilder:
         self.blocks.append(table.ravel())
 
     def finish(self) -> Stage:
-        if self.n_neighbors == 1:
-            shape = width_of(self.dtype), 1
-            covers = [list(_cover_line(cells, shape[0])) for cells in self.patterns]
-        else:
-            shape = min(TILE_SHAPES, key=lambda shape: _cost(self.patterns, shape))
-            covers = [list(_cover_grid(cells, shape)) for cells in self.patterns]
-        size = shape[0] * shape[1]
+        shape, covers = cheapest_tiling(self.patterns, self.n_neighbors, self.dtype)
         tiles = [tile for cover in covers for tile in cover]
+        groups = np.array(self.groups, GROUP)
         blocks = np.concatenate(self.blocks, dtype=self.blocks[0].dtype)
         for bound in ("first_tile", "last_tile"):
             blocks[bound] = offsets_from(list(map(len, covers)))[blocks[bound]]
-        radials = self.radials
+        radials: Sequence[Any]
         if self.n_neighbors == 1:
-            radials = [radials[p] for tile in tiles for p in tile.radial]
-        rows = [(len(t.lanes), t.in_order, *map(_padded, t, (*shape, size, size))) for t in tiles]
-        return Stage(
-            np.array(self.groups, GROUP),
-            blocks,
-            np.array(rows, _tile_record(*shape)),
-            len(self.numbers),
-            *(
-                _stack(formulas, self.dtype)
-                for formulas in (self.envelopes, radials, self.angulars)
-            ),
-        )
+            radials = [self.radials[p] for tile in tiles for p in tile.radial]
+        else:
+            padded = self.radials + self.radials[:1] * shape[0]  # for a load of a tile's worth
+            radials = separated_if_exact(padded, groups["cutoff"].max(), self.dtype)
+        formulas = (_stack(each, self.dtype) for each in (self.envelopes, radials, self.angulars))
+        return Stage(groups, blocks, tile_table(tiles, shape), len(self.numbers), *formulas)
 
 
 def _split(block: Block, species: Sequence[str]) -> dict[tuple[Any, _Key], list[int]]:
@@ -230,7 +161,8 @@ def _split(block: Block, species: Sequence[str]) -> dict[tuple[Any, _Key], list[
     center = ANY_CENTER if term.center is None else species.index(term.center)
     for index, function in enumerate(block.functions):
         formulas = function.envelope, function.radial, function.angular
-        key = _Key(center, term.scale, term.weighted, function.cos_scale, function.envelope)
+        shared = function.cos_scale, function.envelope, shared_rate(function.radial)
+        key = _Key(center, term.scale, term.weighted, *shared)
         parts[(term.n_neighbors, _formula_types(formulas)), key].append(index)
     return parts
 

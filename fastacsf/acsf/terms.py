@@ -12,7 +12,6 @@ from typing import Any
 from ..errors import InputError, check_choice
 from . import formulas as f
 from .cutoffs import SHAPES
-from .ladder import Rung
 from .term import Function, Numbers, Term
 
 _LARGEST_MULTIPLIED_ZETA = 16  # beyond it, repeated squaring loses too many float32 digits
@@ -133,7 +132,7 @@ class SmithAngular(Term):
             Function(
                 f"Rs={shift:g} theta={angle:g}",
                 f.OfArms(self.fc),
-                Rung(f.Gaussian.of(self.eta, shift)),
+                f.OfMeanArm(f.Gaussian.of(self.eta, shift)),
                 _cosine_power(angle, self.zeta, (self.zeta,)),
                 self.cos_scale,
             )
@@ -178,7 +177,7 @@ class BehlerAngular(Term):
             Function(
                 f"{'G5' if self.wide else 'G4'} eta={eta:g} zeta={zeta:g} lambda={lambda_:g}"
                 + (f" Rs={shift:g}" if shift else ""),
-                f.OfArms(self.fc) if self.wide else f.OfSides(self.fc),
+                f.OfArms.of(self.fc, closed=not self.wide),
                 f.Gaussians(f.Gaussian.of(eta, shift), float(not self.wide)),
                 _cosine_power(
                     math.pi * (lambda_ < 0), zeta, (1.0,) if abs(lambda_) > 1 else self.zeta
@@ -225,8 +224,8 @@ class FourierAngular(Term):
         return [
             Function(
                 f"Rs={shift:g} {name}({order}theta)",
-                f.AxilrodTeller(self.fc, self.decay),
-                Rung(f.Gaussian.of(self.eta, shift)),
+                f.OfArms(self.fc, f.AxilrodTeller(self.decay)),
+                f.OfMeanArm(f.Gaussian.of(self.eta, shift)),
                 self._harmonic(order, phase),
             )
             for shift in self.shifts
@@ -290,8 +289,8 @@ class CompactAngular(CompactRadial):
         return [
             Function(
                 f"{radial.label} {'wide' if self.wide else 'narrow'} theta={low:g}..{high:g}",
-                f.One(),
-                (f.OfArms if self.wide else f.OfSides)(radial.radial),
+                f.OfArms(f.One()),
+                f.OfArms.of(radial.radial, closed=not self.wide),
                 f.OfAngle(self._bump(low, high, asymmetric=False)),
             )
         ]

@@ -9,19 +9,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..neighbors.nearby import select_within
 from ..runtime.jit import Int, Record, jit
+from ..runtime.masks import compress, count_true
+from ..runtime.maths import where
 from ..runtime.memory import (
     WIDE,
-    add_first,
+    add_to,
     all_lanes,
     broadcast,
-    compress,
-    count_true,
     load,
+    load_like,
     store,
     width,
+    zeros_for,
 )
 from ..runtime.simd import Vec, lane_numbers
+from ..runtime.tiles import row_products
 from .tables import ANY_CENTER, Stage
 from .workspace import CHUNK_BYTES
 
@@ -31,6 +35,14 @@ class Triple(NamedTuple):
 
     shape: tuple[Vec, Vec, Vec, Vec]  # a, b, sin²(θ/2) and cos²(θ/2)
     cos_scale: float
+
+
+class Wanted(NamedTuple):
+    """What to record of each triple, beside its shape."""
+
+    directions: bool  # of its arms, for derivatives. Otherwise, the product of their weights.
+    labels: bool  # j and k: with directions as neighbours, otherwise as arms
+    longest: float  # without labels, a triple with a longer third side is left out
 
 
 @jit
@@ -44,9 +56,25 @@ def pair_block(stage: Stage, group: int, neighbors: Record, run: int) -> Record:
 
 
 @jit
+def pair_tile(stage: Stage, tile: int, neighbors: Record) -> tuple[Any, Vec]:
+    """A tile's two-body formulas with one in each lane, and a vector of as many zeros."""
+    zeros = zeros_for(neighbors.r, stage.tiles[0].lanes)
+    return load_like(stage.radial, tile * len(stage.tiles[0].lanes), zeros), zeros
+
+
+@jit
 def prepared_for(rows: np.ndarray, n: int) -> tuple[float, float, float]:
     """A neighbour's envelope and the arguments of its two-body formulas, or their slopes."""
     return rows[0, n], rows[1, n], rows[2, n]
+
+
+@jit
+def select_arms(group: Record, work: Record) -> bool:
+    """Choose the neighbours within a group's cutoff. False if the group is another centre's."""
+    if not applies(group, work.walker):
+        return False
+    select_within(work.walker.neighbors, group.cutoff, work.arms)
+    return True
 
 
 @jit
@@ -112,37 +140,32 @@ def queue_from_arm(
 
 @jit
 def _append(
-    arms: Record,
-    j: int,
-    k: int,
-    last_k: int,
-    triples: Record,
-    at: int,
-    indexed: bool,
-    longest: float,
+    arms: Record, j: int, k: int, last_k: int, triples: Record, at: int, wanted: Wanted
 ) -> int:
     """Write the triples (j, k), (j, k + 1), … of one vector. Returns how many count."""
+    own, count = np.uint64(j), min(last_k - k, width(arms.r))
     apart = together = broadcast(arms.r, 0)
     for axis in range(3):
         # For unit vectors, |u − v| = 2 sin(θ/2) and |u + v| = 2 cos(θ/2).
-        u, v = (
-            broadcast(arms.r, arms.direction[axis, np.uint64(j)]),
-            load(arms.direction, (axis, k)),
-        )
+        u, v = broadcast(arms.r, arms.direction[axis, own]), load(arms.direction, (axis, k))
         apart += (v - u) * (v - u)
         together += (v + u) * (v + u)
-        if indexed:
+        if wanted.directions:
             store(triples.to_j, (axis, at), u)
             store(triples.to_k, (axis, at), v)
-    a, b = broadcast(arms.r, arms.r[np.uint64(j)]), load(arms.r, k)
-    count = min(last_k - k, width(arms.r))
-    if indexed:
-        store(triples.j, at, broadcast(arms.r, triples.source[j]))
-        store(triples.k, at, load(triples.source, k))
-    elif longest < math.inf:
-        kept = ((a - b) * (a - b) + a * b * apart < longest * longest) & (lane_numbers(a) < count)
-        b, apart, together = compress(b, kept), compress(apart, kept), compress(together, kept)
-        count = count_true(kept)
+    a, b = broadcast(arms.r, arms.r[own]), load(arms.r, k)
+    weight = load(triples.arm_weight, k) * triples.arm_weight[own]
+    if wanted.labels:
+        labels = arms.source if wanted.directions else triples.arm_number
+        store(triples.j, at, broadcast(labels, labels[own]))
+        store(triples.k, at, load(labels, k))
+    elif wanted.longest < math.inf:
+        short = (a - b) * (a - b) + a * b * apart < wanted.longest * wanted.longest
+        kept = short & (lane_numbers(a) < count)
+        b, weight, count = compress(b, kept), compress(weight, kept), count_true(kept)
+        apart, together = compress(apart, kept), compress(together, kept)
+    if not wanted.directions:
+        store(triples.weight, at, weight)
     store(triples.half_sin2, at, 0.25 * apart)
     store(triples.half_cos2, at, 0.25 * together)
     store(triples.a, at, a)
@@ -151,12 +174,8 @@ def _append(
 
 
 @jit
-def next_chunk(arms: Record, triples: Record, indexed: bool, longest: float) -> bool:
-    """Lay out the next queued triples.
-
-    `indexed` also records the neighbours and directions of each. Otherwise, those whose third side
-    is `longest` or more are left out.
-    """
+def next_chunk(arms: Record, triples: Record, wanted: Wanted) -> bool:
+    """Lay out the next queued triples."""
     limit = CHUNK_BYTES // arms.r.itemsize
     count, pieces, block = 0, 0, np.int64(-1)
     span, j = triples.next_span, triples.next_arm
@@ -170,7 +189,7 @@ def next_chunk(arms: Record, triples: Record, indexed: bool, longest: float) -> 
         while j < last_j and count < limit:
             k = j + 1 if first_k == first_j else first_k
             while k < last_k:
-                count += _append(arms, j, k, last_k, triples, count, indexed, longest)
+                count += _append(arms, j, k, last_k, triples, count, wanted)
                 k += width(arms.r)
             j += 1
         if j == last_j:
@@ -194,10 +213,34 @@ def triple_rows(triples: Record) -> tuple[np.ndarray, ...]:
 @jit
 def add_to_tile(row: np.ndarray, block: Record, tile: Record, sums: Vec) -> None:
     """Add the lanes of `sums` to the tile's columns of a row."""
-    sums = sums * block.scale
-    if tile.in_order:
-        add_first(row, block.column + tile.columns[0], sums, tile.count)
+    sums, first = sums * block.scale, block.column + tile.columns[0]
+    if tile.in_order and tile.count == len(tile.lanes):
+        add_to(row, first, sums)
+    elif tile.in_order and first + len(tile.lanes) <= len(row):
+        add_to(row, first, where(lane_numbers(sums) < tile.count, sums, 0))
     else:
         lanes = all_lanes(sums)
         for i in range(tile.count):
             row[block.column + tile.columns[i]] += lanes[tile.lanes[i]]
+
+
+def chunk_adder(products: Any) -> Any:
+    """Compile the loop that adds `products(factors, tile, start, stop)` of a chunk to a row."""
+
+    @jit
+    def add_chunk(stage: Stage, triples: Record, factors: Any, row: np.ndarray) -> None:
+        for piece in range(triples.pieces):
+            block = stage.blocks[triples.piece_block[piece]]
+            start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
+            for index in range(block.first_tile, block.last_tile):
+                tile = stage.tiles[index]
+                add_to_tile(row, block, tile, products(factors, tile, start, stop))
+
+    return add_chunk
+
+
+@chunk_adder
+@jit
+def add_products(factors: Any, tile: Record, start: int, stop: int) -> Vec:
+    """The factors are matching tuples of radial and of angular matrices."""
+    return row_products(factors[0], tile.radial, factors[1], tile.angular, start, stop)

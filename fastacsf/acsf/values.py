@@ -5,24 +5,28 @@ from typing import Any
 
 import numpy as np
 
-from ..neighbors.walk import Search, begin_walk, next_center, prefetch_next_row, select_within
+from ..neighbors.walk import Search, begin_walk, next_center, prefetch_next_row
 from ..runtime.jit import Record, by_class, jit, unrolled
-from ..runtime.maths import flushed
-from ..runtime.memory import WIDE, broadcast, load, load_wide, pick, store, width
+from ..runtime.memory import WIDE, load, load_like, load_wide, pick, store, width, zeros_for
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec, traced
-from ..runtime.tiles import row_products
+from ..runtime.tiles import paired_products
 from .formulas import Triangle, radial_arguments
-from .ladder import Rung
+from .separated import Separated
 from .tables import Plan, Stage
 from .triples import (
     Triple,
+    Wanted,
+    add_products,
     add_to_tile,
     applies,
+    chunk_adder,
     next_chunk,
     pair_block,
+    pair_tile,
     prepared_for,
     queue_unordered,
+    select_arms,
     triple_rows,
 )
 
@@ -60,83 +64,97 @@ def _add_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
         for run in range(neighbors.runs):
             block = pair_block(stage, group, neighbors, run)
             for tile in range(block.first_tile, block.last_tile):
-                radial, sums = load(stage.radial, tile * lanes), broadcast(neighbors.r, 0)
+                radial, sums = pair_tile(stage, tile, neighbors)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
                     sums += _pair_value(radial, envelope, prepared_for(work.envelope, n), sums)
                 add_to_tile(row, block, stage.tiles[tile], sums)
 
 
 @traced
-def _growth(rung: Rung, triple: Triple) -> Vec:
-    return rung.growth(Triangle(*triple.shape, triple.cos_scale))
+def _at_arms(function: Any, r: Vec) -> Vec:
+    return r.like(function(r))
 
 
 @jit
-def _one_by_one(
-    table: Any, group: Record, triple: Triple, weight: Vec, rows: np.ndarray, at: int
+def _store_angulars(
+    stage: Stage, group: Record, triple: Triple, weight: Any, rows: np.ndarray, at: int
 ) -> None:
-    for p in range(group.n_radial):
-        store(rows, (p, at), weight * _at_triple(pick(table, group.first_radial + p), triple))
+    for q in range(group.n_angular):
+        angular = pick(stage.angular, group.first_angular + q)
+        store(rows, (q, at), weight * _at_triple(angular, triple))
 
 
 @jit
-def _by_climbing(
-    table: Rung, group: Record, triple: Triple, weight: Vec, rows: np.ndarray, at: int
+def _add_directly(
+    radials: Any, stage: Stage, group: Record, rest: Any, work: Record, row: np.ndarray
 ) -> None:
-    value, growth = weight, _growth(pick(table, group.first_radial), triple)
-    for p in range(group.n_radial):
-        rung = pick(table, group.first_radial + p)
-        value = value * (growth * rung.ratio) if rung.ratio else _at_triple(rung, triple)
-        store(rows, (p, at), weight * flushed(value))
+    """Evaluate every factor on every triple."""
+    arms, triples = work.arms, work.triples
+    # Among many neighbours, half of all triples are too wide for a cutoff on the third side.
+    longest = group.cutoff if group.closed and arms.count > _MANY_ARMS else math.inf
+    while next_chunk(arms, triples, Wanted(False, False, longest)):
+        for at in range(0, triples.count, WIDE):
+            triple = Triple(load_wide(triple_rows(triples), at), group.cos_scale)
+            _store_angulars(stage, group, triple, 1, triples.angular, at)
+            weight = load_wide(triples.weight, at) * _at_triple(rest, triple)
+            for p in range(group.n_radial):
+                radial = pick(radials, group.first_radial + p)
+                store(triples.radial, (p, at), weight * _at_triple(radial, triple))
+        add_products(stage, triples, ((triples.radial,), (triples.angular,)), row)
 
 
-_store_radials = by_class({Rung: _by_climbing}, _one_by_one)
+@traced
+def _of_arm(radials: Separated, r: Vec) -> Vec:
+    return radials.of_arm(r)
+
+
+@traced
+def _coupling(radial: Separated, triple: Triple) -> Vec:
+    return radial.coupling(Triangle(*triple.shape, triple.cos_scale))
+
+
+@chunk_adder
+@jit
+def _add_arm_products(triples: Record, tile: Record, start: int, stop: int) -> Vec:
+    table, arms = triples.arm_factors, (triples.j, triples.k)
+    return paired_products(table, tile.radial, arms, triples.angular, tile.angular, start, stop)
 
 
 @jit
-def _evaluate_factors(stage: Stage, index: int, triples: Record) -> None:
-    group, envelope = stage.groups[index], pick(stage.envelope, index)
-    for at in range(0, triples.count, WIDE):
-        triple = Triple(load_wide(triple_rows(triples), at), group.cos_scale)
-        for q in range(group.n_angular):
-            angular = pick(stage.angular, group.first_angular + q)
-            store(triples.angular, (q, at), _at_triple(angular, triple))
-        weight = _at_triple(envelope, triple)
-        _store_radials(stage.radial, (group, triple, weight, triples.radial, at))
+def _add_separated(
+    radials: Separated, stage: Stage, group: Record, rest: Any, work: Record, row: np.ndarray
+) -> None:
+    """Evaluate the radial factors on the arms alone."""
+    arms, triples = work.arms, work.triples
+    for p in range(0, group.n_radial, len(stage.tiles[0].radial)):
+        some = load_like(radials, group.first_radial + p, zeros_for(arms.r, stage.tiles[0].radial))
+        for arm in range(arms.count):
+            store(triples.arm_factors, (arm, p), _of_arm(some, arms.r[arm]))
+            triples.arm_number[arm] = arm
+    while next_chunk(arms, triples, Wanted(False, True, math.inf)):
+        for at in range(0, triples.count, WIDE):
+            triple = Triple(load_wide(triple_rows(triples), at), group.cos_scale)
+            weight = load_wide(triples.weight, at) * _at_triple(rest, triple)
+            weight *= _coupling(pick(radials, group.first_radial), triple)
+            _store_angulars(stage, group, triple, weight, triples.angular, at)
+        _add_arm_products(stage, triples, triples, row)
 
 
-@jit
-def _add_piece(stage: Stage, triples: Record, piece: int, row: np.ndarray) -> None:
-    block = stage.blocks[triples.piece_block[piece]]
-    start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
-    for index in range(block.first_tile, block.last_tile):
-        tile = stage.tiles[index]
-        sums = row_products(
-            (triples.radial,), tile.radial, (triples.angular,), tile.angular, start, stop
-        )
-        add_to_tile(row, block, tile, sums)
-
-
-@jit
-def _longest_side(group: Record, arms: Record) -> float:
-    """Among many neighbours, half of all triples are too wide for a cutoff on the third side."""
-    return group.cutoff if group.closed and arms.count > _MANY_ARMS else math.inf
+_add_queued = by_class({Separated: _add_separated}, _add_directly)
 
 
 @jit
 def _add_triples(stage: Stage, work: Record, row: np.ndarray) -> None:
     """Three-body sums, with one triple in each lane."""
-    for group in range(len(stage.groups)):
-        if not applies(stage.groups[group], work.walker):
+    arms, triples = work.arms, work.triples
+    for index in range(len(stage.groups)):
+        if not select_arms(stage.groups[index], work):
             continue
-        select_within(work.walker.neighbors, stage.groups[group].cutoff, work.arms)
-        queue_unordered(stage, group, work.arms, work.triples)
-        while next_chunk(
-            work.arms, work.triples, False, _longest_side(stage.groups[group], work.arms)
-        ):
-            _evaluate_factors(stage, group, work.triples)
-            for piece in range(work.triples.pieces):
-                _add_piece(stage, work.triples, piece, row)
+        envelope = pick(stage.envelope, index)
+        for at in range(0, arms.count, width(arms.r)):
+            store(triples.arm_weight, at, _at_arms(envelope.function, load(arms.r, at)))
+        queue_unordered(stage, index, arms, triples)
+        _add_queued(stage.radial, (stage, stage.groups[index], envelope.rest, work, row))
 
 
 _add_all_pairs, _add_all_triples = unrolled(_add_pairs), unrolled(_add_triples)

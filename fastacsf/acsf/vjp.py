@@ -7,12 +7,23 @@ import numpy as np
 from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center, prefetch_next_row
 from ..runtime.jit import Record, jit, unrolled
 from ..runtime.maths import where
-from ..runtime.memory import add_to, all_lanes, broadcast, gather, lane, load, store, width
+from ..runtime.memory import (
+    add_to,
+    all_lanes,
+    broadcast,
+    gather,
+    lane,
+    load,
+    load_like,
+    store,
+    width,
+    zeros_for,
+)
 from ..runtime.parallel import parallel, share_of
 from ..runtime.simd import lane_numbers, lane_sum
-from .slopes import Hinge, hinges, next_slopes, pair_slopes, prepare_runs, select_arms
+from .slopes import Hinge, hinges, next_slopes, pair_slopes, prepare_runs
 from .tables import Plan, Stage
-from .triples import pair_block, queue_unordered
+from .triples import pair_block, pair_tile, queue_unordered, select_arms
 
 _BY_A, _BY_B, _BY_THETA = range(3)
 _CLAIM = 16
@@ -34,8 +45,8 @@ def _pull_pairs(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
         for run in range(prepare_runs(stage, group, work)):
             block = pair_block(stage, group, neighbors, run)
             for index in range(block.first_tile, block.last_tile):
-                tile = stage.tiles[index]
-                weights = gather(cotangent[block.column :], tile.columns, 0) * block.scale
+                tile, zeros = stage.tiles[index], pair_tile(stage, index, neighbors)[1]
+                weights = gather(cotangent[block.column :], tile.columns, 0, zeros) * block.scale
                 weights = where(lane_numbers(weights) < tile.count, weights, 0)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
                     pull = lane(lane_sum(weights * pair_slopes(stage, index, work, n)), 0)
@@ -52,7 +63,7 @@ def _weigh_tile(triples: Record, piece: int, tile: Record) -> None:
         for i in range(len(tile.radial)):
             angular = turning = zero
             for j in range(len(tile.angular)):
-                weight, q = triples.weights[i * len(tile.angular) + j], tile.angular[j]
+                weight, q = triples.cotangents[i * len(tile.angular) + j], tile.angular[j]
                 angular += weight * load(triples.angular, (q, at))
                 turning += weight * load(triples.angular_by_theta, (q, at))
             p = tile.radial[i]
@@ -76,19 +87,14 @@ def _weigh_chunk(stage: Stage, triples: Record, cotangent: np.ndarray) -> None:
         block = stage.blocks[triples.piece_block[piece]]
         for index in range(block.first_tile, block.last_tile):
             tile = stage.tiles[index]
-            if (
-                tile.in_order
-                and tile.count == len(tile.lanes)
-                and not tile.count % width(cotangent)
-            ):
-                for at in range(0, len(tile.lanes), width(cotangent)):
-                    weights = load(cotangent, block.column + tile.columns[0] + at)
-                    store(triples.weights, at, weights * block.scale)
+            if tile.in_order and tile.count == len(tile.lanes):
+                first, zeros = block.column + tile.columns[0], zeros_for(cotangent, tile.lanes)
+                store(triples.cotangents, 0, load_like(cotangent, first, zeros) * block.scale)
             else:
-                triples.weights[: len(tile.lanes)] = 0
+                triples.cotangents[: len(tile.lanes)] = 0
                 for i in range(tile.count):
                     weight = cotangent[block.column + tile.columns[i]]
-                    triples.weights[tile.lanes[i]] = weight * block.scale
+                    triples.cotangents[tile.lanes[i]] = weight * block.scale
             _weigh_tile(triples, piece, tile)
 
 
@@ -110,7 +116,7 @@ def _pull_on(work: Record, neighbors: np.ndarray, at: int, hinge: Hinge, by_leng
 def _pull_triples(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
     triples = work.triples
     for group in range(len(stage.groups)):
-        if not select_arms(stage, group, work):
+        if not select_arms(stage.groups[group], work):
             continue
         queue_unordered(stage, group, work.arms, triples)
         while next_slopes(stage, group, work):

@@ -5,9 +5,11 @@ from functools import cache
 import numpy as np
 
 from ..elements import SYMBOLS
-from ..neighbors.walk import ROOM, neighbor_record, walker_record
+from ..neighbors.nearby import ROOM, neighbor_record
+from ..neighbors.walk import walker_record
 from ..runtime.scratch import record
-from .tables import MAX_FACTORS, TILE_SHAPES
+from .tables import MAX_FACTORS
+from .tiling import GRID_SHAPES
 
 CHUNK_BYTES = 1024
 """Triples are handled in chunks whose factor rows, of about this size, stay in the L1 cache."""
@@ -30,10 +32,14 @@ def workspace_record(dtype: np.dtype) -> np.dtype:
         **dict.fromkeys(("a", "b", "half_sin2", "half_cos2"), row),
         radial=factors,
         angular=factors,
+        j=("u4", length),
+        k=("u4", length),
+        # For values:
+        weight=row,
+        arm_weight=(dtype, ROOM),
+        arm_number=("u4", ROOM),
+        arm_factors=(dtype, (ROOM, MAX_FACTORS)),
         # For derivatives:
-        source=(dtype, ROOM),
-        j=("i4", length),
-        k=("i4", length),
         to_j=(dtype, (3, length)),
         to_k=(dtype, (3, length)),
         radial_by_a=factors,
@@ -43,7 +49,7 @@ def workspace_record(dtype: np.dtype) -> np.dtype:
         radial_rate=(dtype, (3, MAX_FACTORS, length)),
         angular_rate=(dtype, (3, MAX_FACTORS, length)),
         pulls=(dtype, (3, length)),
-        weights=(dtype, max(rows * columns for rows, columns in TILE_SHAPES)),
+        cotangents=(dtype, max(rows * columns for rows, columns in GRID_SHAPES)),
     )
     return record(
         walker=walker_record(dtype),

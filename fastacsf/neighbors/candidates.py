@@ -10,7 +10,7 @@ import numpy as np
 
 from ..elements import SYMBOLS
 from ..runtime.jit import Record, jit
-from ..runtime.memory import broadcast, store
+from ..runtime.memory import WIDE, broadcast, store, width
 from ..runtime.scratch import record
 from .bins import Batch, CellList
 from .lattice import Point, plus, row, set_row
@@ -71,10 +71,8 @@ def _enclose_bin(cells: CellList, slots: tuple[int, int], key: int, box: np.ndar
         for slot in range(slots[0], slots[1]):
             atom = cells.order[slot]
             if cells.keys[atom] == key:
-                low, high = (
-                    min(low, cells.wrapped[atom, axis]),
-                    max(high, cells.wrapped[atom, axis]),
-                )
+                low = min(low, cells.wrapped[atom, axis])
+                high = max(high, cells.wrapped[atom, axis])
         box[0, axis], box[1, axis] = low, high
 
 
@@ -130,7 +128,8 @@ def sort_by_species(candidates: Record, species: np.ndarray, n_species: int) -> 
         runs += starts[kind] > 0
         total, starts[kind] = total + starts[kind], total
     candidates.runs, candidates.run_start[runs] = runs, count
-    store(candidates.x, count, broadcast(candidates.x, _NOWHERE))
+    for at in range(count, count + WIDE, width(candidates.x)):
+        store(candidates.x, at, broadcast(candidates.x, _NOWHERE))
     for found in range(count):
         atom = candidates.found_atom[found]
         kind = species[atom]

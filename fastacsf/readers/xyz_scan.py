@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ..runtime.jit import Record, entry, jit
-from ..runtime.memory import lowest_bit
+from ..runtime.masks import lowest_bit
 from ..runtime.text import (
     NEWLINE,
     SPACE,

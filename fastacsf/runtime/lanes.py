@@ -83,13 +83,8 @@ class Lanes:
 
     def call(self, name: str) -> Lanes:
         """Apply one of LLVM's unary intrinsics, such as `sqrt`."""
-        kind = self.value.type
-        function = cgutils.get_or_insert_function(
-            self.builder.module,
-            ir.FunctionType(kind, [kind]),
-            f"llvm.{name}.v{self.width}f{8 * self.dtype.itemsize}",
-        )
-        return self.wrap(self.builder.call(function, [self.value]))
+        name = f"{name}.v{self.width}f{8 * self.dtype.itemsize}"
+        return self.wrap(call_llvm(self.builder, name, self.value.type, self.value))
 
     def shuffle(self, other: Lanes, lanes: Sequence[int]) -> Lanes:
         """The given lanes of this vector followed by `other`."""
@@ -109,22 +104,15 @@ class Lanes:
     def whole_power(self, exponent: Lanes) -> Lanes:
         """Raise by repeated squaring. Every lane of `exponent` holds the same whole number."""
         builder = self.builder
-        first = builder.extract_element(exponent.value, INT32(0))
-        bits = cgutils.alloca_once_value(builder, builder.fptosi(first, INT32))
-        square = cgutils.alloca_once_value(builder, self.value)
-        result = cgutils.alloca_once_value(builder, self.like(1).value)
-        test, step, done = (builder.append_basic_block() for _ in range(3))
-        builder.branch(test)
-        with builder.goto_block(test):
-            builder.cbranch(builder.icmp_signed(">", builder.load(bits), INT32(0)), step, done)
-        with builder.goto_block(step):
-            left, factor, product = (builder.load(slot) for slot in (bits, square, result))
-            odd = builder.trunc(left, ir.IntType(1))
-            builder.store(builder.select(odd, builder.fmul(product, factor), product), result)
-            builder.store(builder.fmul(factor, factor), square)
-            builder.store(builder.ashr(left, INT32(1)), bits)
-            builder.branch(test)
-        builder.position_at_end(done)
+        bits = builder.fptosi(builder.extract_element(exponent.value, INT32(0)), INT32)
+        highest = builder.sub(INT32(31), builder.ctlz(bits, cgutils.false_bit))
+        start = builder.select(cgutils.is_null(builder, bits), self.like(1).value, self.value)
+        result = cgutils.alloca_once_value(builder, start)
+        with cgutils.for_range(builder, highest) as loop:
+            builder.store((self.wrap(builder.load(result)) ** 2).value, result)
+            place = builder.sub(highest, builder.add(loop.index, INT32(1)))
+            with builder.if_then(builder.trunc(builder.lshr(bits, place), ir.IntType(1)), False):
+                builder.store((self.wrap(builder.load(result)) * self).value, result)
         return self.wrap(builder.load(result))
 
 
@@ -133,3 +121,10 @@ def splat(builder: ir.IRBuilder, scalar: ir.Value, width: int) -> Lanes:
     empty = ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined)
     first = Lanes(builder, builder.insert_element(empty, scalar, INT32(0)))
     return first.shuffle(first, [0] * width)
+
+
+def call_llvm(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    """Call one of LLVM's intrinsics."""
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    return builder.call(function, arguments)

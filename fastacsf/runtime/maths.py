@@ -95,32 +95,22 @@ def _(x: Dual) -> Dual:
     return x.chain(root, 0.5 / root)
 
 
-def _least_exponent(x: Lanes) -> int:
-    """That of √(smallest float). The product of two larger numbers is never a slow denormal."""
-    return np.finfo(x.dtype).minexp // 2
-
-
-@traced
-def flushed(x: Lanes) -> Lanes:
-    """A positive x, or zero where `exp2` would give zero."""
-    return where(x > 2.0 ** _least_exponent(x), x, 0)
-
-
 @singledispatch
 def exp2(x: Any) -> Any:
-    """2ˣ. Vectors give zero below √(smallest float)."""
+    """2ˣ. Vectors give zero below √(smallest float), so that no product is a slow denormal."""
     return np.exp2(x)
 
 
 @exp2.register
-def _(x: Lanes) -> Lanes:
+def lifted_exp2(x: Lanes, lift: int = 0) -> Lanes:
+    """2^(x + lift), without the rounding error of that sum."""
     layout = np.finfo(x.dtype)
     # Adding 1.5 × 2^mantissa rounds to a whole number and leaves it in the lowest bits.
-    rounder = 1.5 * 2.0**layout.nmant
+    rounder = 1.5 * 2.0**layout.nmant + lift
     rounded = x + rounder
     fraction = _approximate(np.exp2, x - (rounded - rounder), -0.5, 0.5, (5, 9))
     result = fraction.on_bits("add", rounded.on_bits("shl", layout.nmant))
-    return where(x > _least_exponent(x), result, 0)
+    return where(x > layout.minexp // 2 - lift, result, 0)
 
 
 @exp2.register

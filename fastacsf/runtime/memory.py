@@ -7,14 +7,12 @@ tuple of arrays that are all read at the same index.
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import jit
-from .lanes import INT32, Lanes, splat
+from .lanes import INT32, call_llvm, splat
 from .simd import VECTOR_BYTES, Vector
 
 WIDE = 16
@@ -22,11 +20,6 @@ WIDE = 16
 
 def native(element: types.Type) -> Vector:
     return Vector(element, 8 * VECTOR_BYTES // element.bitwidth)
-
-
-def _call(builder: Any, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
-    kind = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
 def address(context: Any, builder: Any, kinds: Any, values: Any, width: int = 0) -> ir.Value:
@@ -48,7 +41,7 @@ def address(context: Any, builder: Any, kinds: Any, values: Any, width: int = 0)
     return builder.bitcast(pointer_to(index), vector.as_pointer())
 
 
-def _read_table(table: Any, index: Any, result_of: Callable[[Any], Any]) -> Any:
+def _read_table(table: Any, index: Any, result_of: Callable[[Any], Any], *unused: Any) -> Any:
     def result_type(kind: Any) -> Any:
         if isinstance(kind, types.Array):
             return result_of(kind.dtype)
@@ -67,7 +60,7 @@ def _read_table(table: Any, index: Any, result_of: Callable[[Any], Any]) -> Any:
 
         return read(table, values[0])
 
-    return result_type(table)(table, index), emit
+    return result_type(table)(table, index, *unused), emit
 
 
 @intrinsic
@@ -80,6 +73,12 @@ def load(_: Any, table: Any, index: Any) -> Any:
 def load_wide(_: Any, table: Any, index: Any) -> Any:
     """Like `load`, but of `WIDE` lanes. In a long formula, several registers' work overlaps."""
     return _read_table(table, index, lambda element: Vector(element, WIDE))
+
+
+@intrinsic
+def load_like(_: Any, table: Any, index: Any, like: Any) -> Any:
+    """Like `load`, but of as many lanes as the vector `like` has."""
+    return _read_table(table, index, lambda element: Vector(element, like.width), like)
 
 
 @intrinsic
@@ -117,24 +116,39 @@ def broadcast(_: Any, like: Any, number: Any) -> Any:
 
 
 @intrinsic
+def zeros_for(_: Any, like: Any, field: Any) -> Any:
+    """Zeros of the array `like`'s dtype, one for each entry of a record's field."""
+    vector = Vector(like.dtype, field.shape[0])
+    return vector(like, field), lambda context, *_: context.get_constant_null(vector)
+
+
+@intrinsic
 def width(_: Any, like: Any) -> Any:
     """The number of lanes that `load` takes from the array `like`."""
     return types.intp(like), lambda *_: cgutils.intp_t(native(like.dtype).width)
 
 
-def _convert(context: Any, builder: Any, value: ir.Value, vector: Any, array: Any) -> ir.Value:
-    """A vector in the array's dtype."""
-    kind = ir.VectorType(context.get_data_type(array.dtype), vector.width)
-    if isinstance(array.dtype, types.Integer):
-        return builder.fptosi(value, kind)
-    narrower = array.dtype.bitwidth < vector.element.bitwidth
-    return (builder.fptrunc if narrower else builder.fpext)(value, kind)
+def _convert(context: Any, builder: Any, value: ir.Value, vector: Any, element: Any) -> ir.Value:
+    if element == vector.element:
+        return value
+    cast = builder.fptrunc if element.bitwidth < vector.element.bitwidth else builder.fpext
+    return cast(value, context.get_value_type(Vector(element, vector.width)))
+
+
+@intrinsic
+def converted(_: Any, vector: Any, like: Any) -> Any:
+    """A vector of floats in the array `like`'s dtype."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        return _convert(context, builder, values[0], vector, like.dtype)
+
+    return Vector(like.dtype, vector.width)(vector, like), emit
 
 
 def _write(array: Any, index: Any, vector: Any, add: bool) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = address(context, builder, signature.args, values, vector.width)
-        value = _convert(context, builder, values[2], vector, array)
+        value = _convert(context, builder, values[2], vector, array.dtype)
         if add:
             value = builder.fadd(builder.load(pointer, align=1), value)
         builder.store(value, pointer, align=1)
@@ -155,54 +169,9 @@ def add_to(_: Any, array: Any, index: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def add_first(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Any:
-    """Like `add_to`, for the first `count` lanes. The memory after them is not touched."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        lanes = context.cast(builder, values[3], count, types.intp)
-        with builder.if_else(builder.icmp_signed("==", lanes, lanes.type(vector.width))) as (
-            whole,
-            part,
-        ):
-            with whole:  # some processors are slow at masked stores
-                _write(array, index, vector, add=True)[1](context, builder, signature, values)
-            with part:
-                value = _convert(context, builder, values[2], vector, array)
-                limit = splat(builder, builder.trunc(lanes, INT32), vector.width).value
-                mask = builder.icmp_signed(
-                    "<", ir.Constant(limit.type, list(range(vector.width))), limit
-                )
-                end = builder.add(context.cast(builder, values[1], index, types.intp), lanes)
-                address(
-                    context,
-                    builder,
-                    (array, types.intp),
-                    (values[0], builder.sub(end, end.type(1))),
-                )
-                pointer = builder.bitcast(
-                    address(context, builder, signature.args, values), value.type.as_pointer()
-                )
-                kind = f"v{vector.width}f{array.dtype.bitwidth}.p0"
-                old = _call(
-                    builder, f"llvm.masked.load.{kind}", value.type, pointer, INT32(1), mask, value
-                )
-                _call(
-                    builder,
-                    f"llvm.masked.store.{kind}",
-                    ir.VoidType(),
-                    builder.fadd(old, value),
-                    pointer,
-                    INT32(1),
-                    mask,
-                )
-
-    return types.none(array, index, vector, count), emit
-
-
-@intrinsic
-def gather(_: Any, array: Any, indices: Any, start: Any) -> Any:
-    """The vector of `array[indices[start + lane]]`."""
-    vector = native(array.dtype)
+def gather(_: Any, array: Any, indices: Any, start: Any, like: Any) -> Any:
+    """`array[indices[start + lane]]`, for each lane of the vector `like`."""
+    vector = Vector(array.dtype, like.width)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         result = context.get_constant_undef(vector)
@@ -214,83 +183,7 @@ def gather(_: Any, array: Any, indices: Any, start: Any) -> Any:
             result = builder.insert_element(result, builder.load(pointer), INT32(i))
         return result
 
-    return vector(array, indices, start), emit
-
-
-# For each 8-bit mask, the positions of its set bits, packed to the front.
-_MASK_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
-_SET_LANES = np.argsort(~_MASK_BITS, kind="stable").astype(np.uint8)
-
-
-def _set_lanes(builder: Any, mask: ir.Value) -> tuple[ir.Value, ir.Value]:
-    """For a mask of at most eight lanes: eight 32-bit positions, and how many of them count."""
-    name = "fastacsf.set_lanes"
-    table = builder.module.globals.get(name) or cgutils.global_constant(
-        builder.module, name, cgutils.make_bytearray(_SET_LANES.tobytes()), "linkonce_odr"
-    )
-    rows = builder.bitcast(table, ir.VectorType(cgutils.int8_t, 8).as_pointer())
-    bits = builder.zext(builder.bitcast(mask, ir.IntType(mask.type.count)), cgutils.intp_t)
-    positions = builder.load(builder.gep(rows, [bits]), align=1)
-    return builder.zext(positions, ir.VectorType(INT32, 8)), builder.ctpop(bits)
-
-
-@intrinsic
-def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any:
-    """Append `start + lane` for each true lane to `indices[:count]`, and return the new count.
-
-    The array holds 32-bit integers, and needs a vector's width of room beyond the last one kept.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        total = context.cast(builder, values[1], count, types.intp)
-        first = context.cast(builder, values[3], start, indices.dtype)
-        flags, step = Lanes(builder, values[2]), min(8, mask.width)
-        for at in range(0, mask.width, step):
-            positions, found = _set_lanes(builder, flags.shuffle(flags, range(at, at + step)).value)
-            offset = splat(builder, builder.add(first, INT32(at)), 8).value
-            pointer = address(context, builder, (indices, types.intp), (values[0], total), 8)
-            builder.store(builder.add(positions, offset), pointer, align=1)
-            total = builder.add(total, found)
-        return total
-
-    return types.intp(indices, count, mask, start), emit
-
-
-@intrinsic
-def compress(_: Any, vector: Any, mask: Any) -> Any:
-    """The lanes where the mask is true, moved to the front. The others hold any of its values."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        if VECTOR_BYTES == 64:  # only there does LLVM's own become one instruction
-            name = f"llvm.experimental.vector.compress.v{vector.width}f{vector.element.bitwidth}"
-            return _call(builder, name, values[0].type, *values, values[0])
-        positions, result = _set_lanes(builder, values[1])[0], values[0]
-        for i in range(vector.width):
-            taken = builder.extract_element(values[0], builder.extract_element(positions, INT32(i)))
-            result = builder.insert_element(result, taken, INT32(i))
-        return result
-
-    return vector(vector, mask), emit
-
-
-@intrinsic
-def bits_of(_: Any, mask: Any) -> Any:
-    """The mask as a whole number, with lane 0 in the lowest bit."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.width)), cgutils.intp_t)
-
-    return types.intp(mask), emit
-
-
-@intrinsic
-def count_bits(_: Any, bits: Any) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
-
-
-@jit
-def count_true(mask: Any) -> int:
-    return count_bits(bits_of(mask))
+    return vector(array, indices, start, like), emit
 
 
 @intrinsic
@@ -300,7 +193,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         line = builder.bitcast(address(context, builder, signature.args, values), cgutils.voidptr_t)
         for_writing, keep_close, is_data = INT32(1), INT32(3), INT32(1)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, for_writing, keep_close, is_data)
+        call_llvm(builder, "prefetch.p0", ir.VoidType(), line, for_writing, keep_close, is_data)
 
     return types.none(array, index), emit
 
@@ -315,12 +208,6 @@ def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
         return builder.atomic_rmw("add", pointer, step, "monotonic")
 
     return counters.dtype(counters, index, amount), emit
-
-
-@intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
-    """The position of the lowest set bit, or 64."""
-    return types.int64(types.int64), lambda _, builder, __, v: builder.cttz(v[0], cgutils.false_bit)
 
 
 @intrinsic

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, reduce
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -136,10 +136,11 @@ def lane_numbers(like: Vec) -> Vec:
 
 
 def fold(vector: Lanes, combine: Callable[[Any, Any], Any]) -> Lanes:
-    """Reduce the lanes pairwise to a vector of one lane."""
+    """Reduce the lanes to a vector of one lane, by halves wherever the width allows."""
     while vector.width > 1:
-        half = vector.width // 2
-        vector = combine(*(vector.shuffle(vector, range(at, at + half)) for at in (0, half)))
+        part = vector.width // 2 if vector.width.bit_count() == 1 else vector.width & -vector.width
+        starts = range(0, vector.width, part)
+        vector = reduce(combine, (vector.shuffle(vector, range(at, at + part)) for at in starts))
     return vector
 
 

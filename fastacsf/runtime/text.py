@@ -15,7 +15,8 @@ from numba.extending import intrinsic
 
 from .jit import Int, jit
 from .lanes import splat
-from .memory import address, lowest_bit
+from .masks import lowest_bit
+from .memory import address
 
 PADDING = 128
 WINDOW = 64

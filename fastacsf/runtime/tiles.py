@@ -1,4 +1,4 @@
-"""A small matrix product that stays in registers and is cheap even when its sums are short."""
+"""Small matrix products that stay in registers and are cheap even when their sums are short."""
 
 import math
 from collections.abc import Sequence
@@ -21,6 +21,18 @@ def _join(vectors: Sequence[Lanes]) -> Lanes:
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
         vectors = [low.shuffle(high, range(2 * low.width)) for low, high in pairs]
     return vectors[0]
+
+
+def _entry(context: Any, builder: Any, kind: Any, indices: ir.Value, at: ir.Value) -> ir.Value:
+    index = builder.load(address(context, builder, (kind, types.intp), (indices, at)))
+    return context.cast(builder, index, kind.dtype, types.intp)
+
+
+def _run(context: Any, builder: Any, kind: Any, matrix: ir.Value, cell: Any, width: int) -> Lanes:
+    """The `width` entries of a matrix from a cell on."""
+    kinds, index = (kind, types.UniTuple(types.intp, 2)), cgutils.pack_array(builder, cell)
+    pointer = address(context, builder, kinds, (matrix, index), width)
+    return Lanes(builder, builder.load(pointer, align=1))
 
 
 def _sum_steps(sums: list[Lanes], step: int) -> Lanes:
@@ -60,23 +72,15 @@ def row_products(
     step, long_side = min(native(dtype).width // packed, repeated), int(sides[0] < sides[1])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        kinds, index = signature.args, types.UniTuple(types.intp, 2)
+        kinds = signature.args
         first, last = (context.cast(builder, values[i], kinds[i], types.intp) for i in (4, 5))
 
-        def top_row(side: int) -> ir.Value:
-            rows, where = kinds[2 * side + 1], (values[2 * side + 1], first.type(0))
-            row = builder.load(address(context, builder, (rows, types.intp), where))
-            return context.cast(builder, row, rows.dtype, types.intp)
-
-        tops = top_row(0), top_row(1)
+        tops = [_entry(context, builder, kinds[i], values[i], first.type(0)) for i in (1, 3)]
 
         def load(side: int, term: int, i: int, at: ir.Value) -> Lanes:
-            cell = cgutils.pack_array(
-                builder, [builder.add(tops[side], at.type(min(i, counts[side] - 1))), at]
-            )
+            row = builder.add(tops[side], at.type(min(i, counts[side] - 1)))
             matrix, kind = builder.extract_value(values[2 * side], term), kinds[2 * side][term]
-            run = address(context, builder, (kind, index), (matrix, cell), step)
-            return Lanes(builder, builder.load(run, align=1))
+            return _run(context, builder, kind, matrix, [row, at], step)
 
         length = context.cast(builder, builder.sub(last, first), types.intp, dtype)
         limit = splat(builder, length, step)
@@ -100,3 +104,42 @@ def row_products(
         return sums.shuffle(sums, order).value
 
     return Vector(dtype, math.prod(counts))(lefts, left_rows, rights, right_rows, start, stop), emit
+
+
+@intrinsic
+def paired_products(
+    _: Any, table: Any, columns: Any, pairs: Any, right: Any, rows: Any, start: Any, stop: Any
+) -> Any:
+    """Like `row_products`, where left[i, t] is table[pairs[0][t], i] × table[pairs[1][t], i].
+
+    A register holds all i of one t, so no lane is wasted and none is left to add up.
+    """
+    height, width = columns.shape[0], rows.shape[0]
+    kinds = table, columns, pairs, right, rows, start, stop
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        first, last = (context.cast(builder, values[i], kinds[i], types.intp) for i in (5, 6))
+        column, top = (_entry(context, builder, kinds[i], values[i], first.type(0)) for i in (1, 4))
+        zeros = context.get_constant_null(Vector(table.dtype, height))
+        slots = [cgutils.alloca_once_value(builder, zeros) for _ in range(width)]
+
+        def member(indices: ir.Value, at: ir.Value) -> Lanes:
+            row = _entry(context, builder, pairs[0], indices, at)
+            return _run(context, builder, table, values[0], [row, column], height)
+
+        with cgutils.for_range_slice(builder, first, last, first.type(1)) as (at, _):
+            one, other = (member(each, at) for each in cgutils.unpack_tuple(builder, values[2]))
+            left = one * other
+            for j, slot in enumerate(slots):
+                factor = _run(
+                    context, builder, right, values[3], [builder.add(top, at.type(j)), at], 1
+                )
+                products = left * factor.shuffle(factor, [0] * height)
+                builder.store((left.wrap(builder.load(slot)) + products).value, slot)
+        padded = slots + slots[: (1 << (width - 1).bit_length()) - width]
+        sums = _join([Lanes(builder, builder.load(slot)) for slot in padded])
+        return sums.shuffle(
+            sums, [j * height + i for i in range(height) for j in range(width)]
+        ).value
+
+    return Vector(table.dtype, height * width)(*kinds), emit

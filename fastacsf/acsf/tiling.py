@@ -1,0 +1,88 @@
+"""Covers the functions of a block with *tiles*: the columns whose sums are formed together."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..runtime.simd import width_of
+
+GRID_SHAPES = ((8, 4), (4, 8), (8, 2), (2, 8), (4, 4), (8, 3), (4, 3), (4, 5), (4, 6), (4, 7))
+"""Radial × angular factors. A stage uses the shape that covers its grid with the least work."""
+
+Shape = tuple[int, int]
+Cells = list[tuple[int, int, int]]
+"""The radial factor, angular factor and column of each function in a block."""
+
+
+class Tile(NamedTuple):
+    radial: Sequence[int]  # a list of factors is consecutive, and then padded with its first
+    angular: Sequence[int]
+    lanes: Sequence[int]
+    columns: Sequence[int]
+
+    @property
+    def in_order(self) -> bool:
+        """Whether the first lanes go to consecutive columns."""
+        places = enumerate(zip(self.lanes, self.columns, strict=True))
+        return all(place == (i, self.columns[0] + i) for i, place in places)
+
+
+def pieces(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+    return [items[at : at + size] for at in range(0, len(items), size)]
+
+
+def _padded(items: Sequence[Any], size: int) -> list[Any]:
+    return [*items, *[items[0]] * (size - len(items))]
+
+
+def _cover_line(cells: Cells, lanes: int) -> Iterator[Tile]:
+    """Two-body functions, a vector of them at a time."""
+    for piece in pieces(cells, lanes):
+        radials, _, columns = zip(*piece, strict=True)
+        yield Tile(_padded(radials, lanes), [0], range(len(piece)), columns)
+
+
+def _cover_grid(cells: Cells, shape: Shape) -> Iterator[Tile]:
+    """Cut the grid of three-body factors into rectangles, and keep those that hold a function."""
+    found: dict[tuple[int, int, int], dict[int, int]] = defaultdict(dict)
+    repeats: Counter[tuple[int, int]] = Counter()  # a function may be listed twice
+    for p, q, column in cells:
+        i, j = p % shape[0], q % shape[1]
+        found[p - i, q - j, repeats[p, q]][i * shape[1] + j] = column
+        repeats[p, q] += 1
+    for (p, q, _), columns in found.items():
+        height, width = (max(used) + 1 for used in np.divmod(list(columns), shape[1]))
+        factors = _padded(range(p, p + height), shape[0]), _padded(range(q, q + width), shape[1])
+        yield Tile(*factors, list(columns), list(columns.values()))
+
+
+def _cover(cells: Cells, shape: Shape) -> list[Tile]:
+    return list(_cover_line(cells, shape[0]) if shape[1] == 1 else _cover_grid(cells, shape))
+
+
+def _cost(tile: Tile, shape: Shape) -> int:
+    """Rough instruction counts: the lanes' work, a tile's own overhead, and scalar stores."""
+    short, long = sorted(1 << (side - 1).bit_length() for side in shape)
+    work = shape[0] + 4 if shape[1] == 1 else short * (long + short)
+    return work + len(tile.lanes) * (not tile.in_order)
+
+
+def cheapest_tiling(
+    blocks: Sequence[Cells], n_neighbors: int, dtype: np.dtype
+) -> tuple[Shape, list[list[Tile]]]:
+    """One shape for all the blocks, and the tiles of each."""
+    lines = [(vectors * width_of(dtype), 1) for vectors in (1, 2, 3, 4)]
+    shapes = lines if n_neighbors == 1 else GRID_SHAPES
+    covers = {shape: [_cover(cells, shape) for cells in blocks] for shape in shapes}
+    best = min(shapes, key=lambda s: sum(_cost(tile, s) for tiles in covers[s] for tile in tiles))
+    return best, covers[best]
+
+
+def tile_table(tiles: Sequence[Tile], shape: Shape) -> np.ndarray:
+    """Lane `lanes[i]` goes to `columns[i]`, counted from the block's, for i below `count`."""
+    lengths = *shape, shape[0] * shape[1], shape[0] * shape[1]
+    lists = [(name, "u4", (length,)) for name, length in zip(Tile._fields, lengths, strict=True)]
+    rows = [(len(tile.lanes), tile.in_order, *map(_padded, tile, lengths)) for tile in tiles]
+    return np.array(rows, np.dtype([("count", "u4"), ("in_order", "u4"), *lists], align=True))
