@@ -121,7 +121,9 @@ class LogNormal(NamedTuple):
     log_shift: float
 
     def __call__(self, mu: Any, precision: Any) -> Any:
-        return exp(-0.5 * precision * (self.log_shift - mu) ** 2 - self.log_shift)
+        return exp2(
+            -0.5 * LOG2_E * precision * (self.log_shift - mu) ** 2 - LOG2_E * self.log_shift
+        )
 
 
 def radial_arguments(envelope: Any, r: Any) -> tuple[Any, ...]:
@@ -186,6 +188,15 @@ class Gaussians(NamedTuple):
         return exp2(rate * squares)
 
 
+class UnshiftedGaussians(NamedTuple):
+    """The closed `Gaussians` about zero, whose sum of squares is the same for every η."""
+
+    rate: float
+
+    def __call__(self, t: Triangle) -> Any:
+        return exp2(self.rate * (t.a**2 + t.b**2 + t.c_squared))
+
+
 class AxilrodTeller(NamedTuple):
     """(1 + 3 cos θi cos θj cos θk)/(abc)^decay"""
 
@@ -240,18 +251,36 @@ class SteepCosinePower(NamedTuple):
         return ((where(gap < self.widest, polynomial(gap, self.root), 0) ** 2) ** 2) ** 2
 
 
+def _doubled_power(base: Any, zeta: Any, negligible: Any) -> Any:
+    """By multiplication. In float32, the power of a `negligible` base would be a slow denormal."""
+    if Dual.of(base).value.dtype == "float32":
+        base = where(absolute(base) < negligible, 0, base)
+    return 2 * whole_power(base, zeta)
+
+
 class WholeCosinePower(NamedTuple):
-    """`CosinePower` for a whole ζ, by multiplication. The base may then be negative."""
+    """`CosinePower` for a whole ζ."""
 
     cos_shift: float
     sin_shift: float
     zeta: float
-    negligible: float  # a base whose power would be a slow denormal
+    negligible: float
 
     def __call__(self, t: Triangle) -> Any:
         cosine, sine = t.scaled_direction
         base = 0.5 + 0.5 * cosine * self.cos_shift + 0.5 * sine * self.sin_shift
-        return 2 * whole_power(where(absolute(base) < self.negligible, 0, base), self.zeta)
+        return _doubled_power(base, self.zeta, self.negligible)
+
+
+class BehlerPower(NamedTuple):
+    """2^(1−ζ) (1 + λ cos θ)^ζ for a whole ζ, which needs no sine."""
+
+    half_lambda: float
+    zeta: float
+    negligible: float
+
+    def __call__(self, t: Triangle) -> Any:
+        return _doubled_power(0.5 + self.half_lambda * t.cos, self.zeta, self.negligible)
 
 
 class FirstHarmonic(NamedTuple):

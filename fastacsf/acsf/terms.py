@@ -17,12 +17,20 @@ from .term import Function, Numbers, Term
 _LARGEST_MULTIPLIED_ZETA = 16  # beyond it, repeated squaring loses too many float32 digits
 
 
+def _can_multiply(zetas: Sequence[float]) -> bool:
+    return all(zeta.is_integer() and zeta <= _LARGEST_MULTIPLIED_ZETA for zeta in zetas)
+
+
+def _negligible_base(zeta: float) -> float:
+    return 0.0 if zeta <= 2 else 2 ** (-64 / zeta)
+
+
 @lru_cache
 def _cosine_power(angle: float, zeta: float, zetas: tuple[float, ...]) -> Any:
     """The cheapest formula that suits all `zetas`, so that they can share one pass."""
     direction = round(math.cos(angle), 15), round(math.sin(angle), 15)
-    if all(each.is_integer() and each <= _LARGEST_MULTIPLIED_ZETA for each in zetas):
-        return f.WholeCosinePower(*direction, zeta, 0.0 if zeta <= 2 else 2 ** (-64 / zeta))
+    if _can_multiply(zetas):
+        return f.WholeCosinePower(*direction, zeta, _negligible_base(zeta))
     power = f.CosinePower(*direction, zeta)
     return f.SteepCosinePower.of(power) if min(zetas) >= 8 else power
 
@@ -171,18 +179,27 @@ class BehlerAngular(Term):
                     f"lambda = {lambda_:g} is beyond ±1, so zeta must be whole and small"
                 )
 
-    def functions(self) -> list[Function]:
+    def _radial(self, eta: float, shift: float) -> Any:
+        gaussian = f.Gaussian.of(eta, shift)
+        if self.wide or any(self.shifts):
+            return f.Gaussians(gaussian, float(not self.wide))
+        return f.UnshiftedGaussians(gaussian.rate)
+
+    def _angular(self, zeta: float, lambda_: float) -> tuple[Any, float]:
+        """The formula, and its scale for cos θ."""
+        if abs(lambda_) > 1 or _can_multiply(self.zeta):
+            return f.BehlerPower(lambda_ / 2, zeta, _negligible_base(zeta)), 1.0
         # 1 + λ cos θ = 1 + cos(θ′ − θs), with cos θ′ = |λ| cos θ and θs = 0 or π
+        return _cosine_power(math.pi * (lambda_ < 0), zeta, self.zeta), abs(lambda_)
+
+    def functions(self) -> list[Function]:
         return [
             Function(
                 f"{'G5' if self.wide else 'G4'} eta={eta:g} zeta={zeta:g} lambda={lambda_:g}"
                 + (f" Rs={shift:g}" if shift else ""),
                 f.OfArms.of(self.fc, closed=not self.wide),
-                f.Gaussians(f.Gaussian.of(eta, shift), float(not self.wide)),
-                _cosine_power(
-                    math.pi * (lambda_ < 0), zeta, (1.0,) if abs(lambda_) > 1 else self.zeta
-                ),
-                abs(lambda_),
+                self._radial(eta, shift),
+                *self._angular(zeta, lambda_),
             )
             for eta, zeta, lambda_, shift in self._zip("eta", "zeta", "lambdas", "shifts")
         ]

@@ -73,7 +73,7 @@ def cheapest_tiling(
     blocks: Sequence[Cells], n_neighbors: int, dtype: np.dtype
 ) -> tuple[Shape, list[list[Tile]]]:
     """One shape for all the blocks, and the tiles of each."""
-    lines = [(vectors * width_of(dtype), 1) for vectors in (1, 2, 3, 4)]
+    lines = [(vectors * width_of(dtype), 1) for vectors in (1, 2, 4)]
     shapes = lines if n_neighbors == 1 else GRID_SHAPES
     covers = {shape: [_cover(cells, shape) for cells in blocks] for shape in shapes}
     best = min(shapes, key=lambda s: sum(_cost(tile, s) for tiles in covers[s] for tile in tiles))

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..elements import SYMBOLS
 from ..runtime.jit import Record, jit
+from ..runtime.masks import lowest_bit
 from ..runtime.memory import WIDE, broadcast, store, width
 from ..runtime.scratch import record
 from .bins import Batch, CellList
@@ -22,6 +23,9 @@ PADDING = 32  # lets a whole vector be read or written past the last element
 MAX_CANDIDATES = 32 * MAX_NEIGHBORS
 _ROOM = MAX_CANDIDATES + PADDING
 _NOWHERE = 1e100
+
+Slots = tuple[int, int]
+"""A range of the cell list's `order`."""
 
 RUNS = {
     "count": "i8",
@@ -59,13 +63,13 @@ def list_molecule(batch: Batch, structure: int, candidates: Record) -> int:
 
 
 @jit
-def _bucket(cells: CellList, first: int, size: int, key: int) -> tuple[int, int]:
+def _bucket(cells: CellList, first: int, size: int, key: int) -> Slots:
     bucket = first + key % size
     return cells.bucket_ends[bucket - 1] if bucket > first else first, cells.bucket_ends[bucket]
 
 
 @jit
-def _enclose_bin(cells: CellList, slots: tuple[int, int], key: int, box: np.ndarray) -> None:
+def _enclose_bin(cells: CellList, slots: Slots, key: int, box: np.ndarray) -> None:
     for axis in range(3):
         low, high = math.inf, -math.inf
         for slot in range(slots[0], slots[1]):
@@ -82,6 +86,24 @@ def _squared_distance_to(box: np.ndarray, position: Point) -> float:
     for axis in range(3):
         total += max(box[0, axis] - position[axis], position[axis] - box[1, axis], 0.0) ** 2
     return total
+
+
+@jit
+def _list_bin(
+    cells: CellList, slots: Slots, key: int, shift: Point, cutoff: float, into: Record, count: int
+) -> int:
+    """Add one image of a bin's atoms, if they are near the box. Returns the new count."""
+    for start in range(slots[0], slots[1], PADDING):
+        near = 0  # tested before any is stored, so that no test waits for the one before
+        for i in range(min(PADDING, slots[1] - start)):
+            atom = np.uint64(cells.order[np.uint64(start + i)])
+            squared = _squared_distance_to(into.box, plus(shift, 1.0, row(cells.wrapped, atom)))
+            near |= np.int64((squared <= cutoff * cutoff) & (cells.keys[atom] == key)) << i
+        while near and count <= MAX_CANDIDATES:
+            atom = np.uint64(cells.order[np.uint64(start + lowest_bit(near))])
+            _note(into, np.uint64(count), atom, plus(shift, 1.0, row(cells.wrapped, atom)))
+            near, count = near & (near - 1), count + 1
+    return count
 
 
 @jit
@@ -103,15 +125,10 @@ def list_around_bin(
             for c in range(home[2] - reach[2], home[2] + reach[2] + 1):
                 shift = plus(shift_b, float(c // bins[2]), row(grid.lattice, 2))
                 other = (a % bins[0] * bins[1] + b % bins[1]) * bins[2] + c % bins[2]
-                start, end = _bucket(cells, first, size, other)
-                for slot in range(start, end):
-                    atom = cells.order[slot]
-                    position = plus(shift, 1.0, row(cells.wrapped, atom))
-                    _note(candidates, count, atom, position)
-                    near = _squared_distance_to(candidates.box, position) <= cutoff * cutoff
-                    count += near & (cells.keys[atom] == other)
-                    if count > MAX_CANDIDATES:
-                        return count
+                slots = _bucket(cells, first, size, other)
+                count = _list_bin(cells, slots, other, shift, cutoff, candidates, count)
+                if count > MAX_CANDIDATES:
+                    return count
     return count
 
 

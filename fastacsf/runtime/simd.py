@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from functools import cache, reduce
+from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -136,11 +136,10 @@ def lane_numbers(like: Vec) -> Vec:
 
 
 def fold(vector: Lanes, combine: Callable[[Any, Any], Any]) -> Lanes:
-    """Reduce the lanes to a vector of one lane, by halves wherever the width allows."""
+    """Reduce the lanes pairwise to a vector of one lane."""
     while vector.width > 1:
-        part = vector.width // 2 if vector.width.bit_count() == 1 else vector.width & -vector.width
-        starts = range(0, vector.width, part)
-        vector = reduce(combine, (vector.shuffle(vector, range(at, at + part)) for at in starts))
+        half = vector.width // 2
+        vector = combine(*(vector.shuffle(vector, range(at, at + half)) for at in (0, half)))
     return vector
 
 
