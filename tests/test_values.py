@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 import pickle
 
 import numpy as np
@@ -77,7 +78,7 @@ def test_any_eta(eta):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("eta", [0.3, 8, 200])
+@pytest.mark.parametrize("eta", [0.3, 18, 56, 200])
 @pytest.mark.parametrize(
     "shifts",
     [
@@ -102,6 +103,24 @@ def test_grids_that_leave_tiles_part_filled(n_shifts, n_angles):
     shifts, angles = np.linspace(0.8, 3, n_shifts), np.linspace(0.1, 3, n_angles)
     acsf = fa.ACSF.smith(["H", "O"], angular_shifts=shifts, angles=angles)
     atoms = samples.cloud(14, elements="HO")
+    assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
+
+
+@pytest.mark.parametrize(("dtype", "eta"), [("float32", 18), ("float64", 56)])
+def test_very_unequal_arms_under_a_flat_cutoff(dtype, eta):
+    """The worst case for splitting a Gaussian of the mean arm into a factor for each arm."""
+    shifts = np.linspace(0.2, 3.3, 24)
+    term = fa.SmithAngular(3.5, eta, shifts, [1.5], 2, inner_cutoff=2.6)
+    acsf = fa.ACSF(["H"], [term], dtype=dtype)
+    assert acsf.engine.working_dtype == dtype
+    for a, b in itertools.product([0.02, 0.3, 0.7], [2.0, 2.6, 3.1, 3.4]):
+        atoms = Atoms("H3", [[0, 0, 0], [a, 0, 0], [0, b, 0]])
+        assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
+
+
+def test_angular_terms_that_differ_only_in_eta():
+    terms = [fa.SmithAngular(3.5, eta, [0.9, 1.7, 2.5], [0.8, 2.3], 4) for eta in (2, 9)]
+    acsf, atoms = fa.ACSF(["H", "O"], terms), samples.cloud(14, elements="HO")
     assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
 
 

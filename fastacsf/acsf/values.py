@@ -7,7 +7,16 @@ import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, next_center, prefetch_next_row
 from ..runtime.jit import Record, by_class, jit, unrolled
-from ..runtime.memory import WIDE, load, load_like, load_wide, pick, store, width, zeros_for
+from ..runtime.memory import (
+    WIDE,
+    load,
+    load_like,
+    load_wide,
+    pick,
+    store,
+    width,
+    zeros_for,
+)
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec, traced
 from ..runtime.tiles import paired_products
@@ -168,6 +177,8 @@ def compute_values(job: tuple[Search, np.ndarray, Plan, np.ndarray], thread: int
     while next_center(search, work.walker):
         row = out[work.walker.row]
         row[:] = 0
-        prefetch_next_row(search, work.walker, out)
+        prefetch_next_row(search, work.walker, out, 0)
         _add_all_pairs(plan.pair_stages, (work, row))
+        prefetch_next_row(search, work.walker, out, 1)
         _add_all_triples(plan.triple_stages, (work, row))
+        prefetch_next_row(search, work.walker, out, 2)

@@ -137,12 +137,14 @@ def compute_pulls(job: tuple[Search, np.ndarray, Plan, np.ndarray, Pulls], threa
     walker, neighbors = work.walker, work.walker.neighbors
     begin_walk(walker, thread)
     while next_center(search, walker):
-        prefetch_next_row(search, walker, cotangent)
+        prefetch_next_row(search, walker, cotangent, 0)
         for at in range(0, neighbors.count, width(neighbors.r)):
             for axis in range(3):
                 store(work.vectors, (axis, at), broadcast(neighbors.r, 0))
         _pull_all_pairs(plan.pair_stages, (work, cotangent[walker.row]))
+        prefetch_next_row(search, walker, cotangent, 1)
         _pull_all_triples(plan.triple_stages, (work, cotangent[walker.row]))
+        prefetch_next_row(search, walker, cotangent, 2)
         first = pulls.offsets[walker.row]
         for n in range(neighbors.count):
             pulls.atoms[first + n] = neighbor_atom(walker, n)

@@ -28,6 +28,7 @@ from .nearby import atom_on_top, measure, neighbor_record, scan
 
 CROWDED = -1  # in a fault, in place of the atom that coincides with the centre
 NO_FAULT = np.iinfo(np.int64).max
+_LONGEST_PREFETCH = 2048  # columns; more would push the working set out of the cache
 
 
 class Search(NamedTuple):
@@ -97,10 +98,11 @@ def _next_row(search: Search, walker: Record) -> int:
 
 
 @jit
-def prefetch_next_row(search: Search, walker: Record, rows: np.ndarray) -> None:
-    """Have memory deliver the next centre's row while this one is being computed."""
+def prefetch_next_row(search: Search, walker: Record, rows: np.ndarray, third: int) -> None:
+    """Have memory deliver a third of the next centre's row. All of it at once would stall."""
     upcoming, cache_line = _next_row(search, walker), 64 // VECTOR_BYTES * width(rows)
-    for column in range(0, min(rows.shape[1], 2048), cache_line):
+    length = min(rows.shape[1], _LONGEST_PREFETCH)
+    for column in range(third * length // 3, (third + 1) * length // 3, cache_line):
         prefetch(rows, (upcoming, column))
 
 
