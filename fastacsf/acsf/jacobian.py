@@ -15,7 +15,7 @@ from .slopes import (
     prepare_runs,
 )
 from .tables import Plan, Stage
-from .triples import add_to_tile, pair_block, queue_from_arm, select_arms
+from .triples import add_to_tile, pair_block, queue_from_arms, select_arms
 from .workspace import HASH_SLOTS
 
 
@@ -61,33 +61,38 @@ def _differentiate_pairs(stage: Stage, work: Record, entries: np.ndarray) -> Non
             block = pair_block(stage, group, neighbors, run)
             for tile in range(block.first_tile, block.last_tile):
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
-                    slopes = pair_slopes(stage, tile, work, n)
+                    slopes, entry = pair_slopes(stage, tile, work, n), entries[work.entry[n]]
                     for axis in range(3):
-                        gradient, row = (
-                            slopes * neighbors.direction[axis, n],
-                            entries[work.entry[n], axis],
-                        )
-                        add_to_tile(row, block, stage.tiles[tile], gradient)
+                        gradient = slopes * neighbors.direction[axis, n]
+                        add_to_tile(entry[axis], block, stage.tiles[tile], gradient)
+
+
+@jit
+def _differentiate_chunk(stage: Stage, group: int, work: Record, entries: np.ndarray) -> None:
+    """By the position of each triple's neighbour j, which is the same throughout a piece."""
+    triples = work.triples
+    for at in range(0, triples.count, width(triples.a)):
+        hinge, still = hinges(triples, at)[0], broadcast(triples.a, 0)
+        for axis in range(3):
+            motion = hinge.stretch[axis], still, hinge.turn[axis]
+            evaluate_rates(stage.groups[group], triples, at, motion, axis)
+    for piece in range(triples.pieces):
+        entry = entries[work.entry[triples.j[triples.piece_start[piece]]]]
+        for axis in range(3):
+            add_rates(stage, triples, piece, axis, entry[axis])
 
 
 @jit
 def _differentiate_triples(stage: Stage, work: Record, entries: np.ndarray) -> None:
     """Each triple is visited from both arms, so that every sum goes to a single entry."""
-    triples, arms = work.triples, work.arms
     for group in range(len(stage.groups)):
         if not select_arms(stage.groups[group], work):
             continue
-        for run in range(arms.runs):
-            for arm in range(arms.run_start[run], arms.run_start[run + 1]):
-                queue_from_arm(stage, group, arms, run, arm, triples)
-                while next_slopes(stage, group, work):
-                    for at in range(0, triples.count, width(triples.a)):
-                        hinge, still = hinges(triples, at)[0], broadcast(triples.a, 0)
-                        for axis in range(3):
-                            motion = hinge.stretch[axis], still, hinge.turn[axis]
-                            evaluate_rates(stage.groups[group], triples, at, motion, axis)
-                    for axis in range(3):
-                        add_rates(stage, triples, axis, entries[work.entry[arms.source[arm]], axis])
+        arm = 0
+        while arm < work.arms.count:
+            arm = queue_from_arms(stage, group, work.arms, arm, work.triples)
+            while next_slopes(stage, group, work):
+                _differentiate_chunk(stage, group, work, entries)
 
 
 _all_pairs, _all_triples = unrolled(_differentiate_pairs), unrolled(_differentiate_triples)
@@ -102,11 +107,9 @@ def compute_jacobian(
     begin_walk(work.walker, thread)
     while next_center(search, work.walker):
         first, count = entry_offsets[work.walker.row], _assign_entries(work)
-        entries = values[first : first + count]
+        entries, origin = values[first : first + count], search.batch.offsets[work.walker.structure]
         for entry in range(count):
-            atoms[first + entry] = (
-                work.entry_atom[entry] - search.batch.offsets[work.walker.structure]
-            )
+            atoms[first + entry] = work.entry_atom[entry] - origin
 
         _all_pairs(plan.pair_stages, (work, entries))
         _all_triples(plan.triple_stages, (work, entries))

@@ -62,7 +62,8 @@ def _move_triples(stage: Stage, work: Record, row: np.ndarray) -> None:
                 turning = _dot(of_j.turn, j_moves) + _dot(of_k.turn, k_moves)
                 motion = _dot(of_j.stretch, j_moves), _dot(of_k.stretch, k_moves), turning
                 evaluate_rates(stage.groups[group], triples, at, motion, 0)
-            add_rates(stage, triples, 0, row)
+            for piece in range(triples.pieces):
+                add_rates(stage, triples, piece, 0, row)
 
 
 _move_all_pairs, _move_all_triples = unrolled(_move_pairs), unrolled(_move_triples)

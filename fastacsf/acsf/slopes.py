@@ -141,7 +141,8 @@ def evaluate_rates(group: Record, triples: Record, at: int, motion: Any, into: i
 
 
 @jit
-def add_rates(stage: Stage, triples: Record, which: int, row: np.ndarray) -> None:
-    """Add the chunk's Σ (R′ A + R A′) to a row."""
+def add_rates(stage: Stage, triples: Record, piece: int, which: int, row: np.ndarray) -> None:
+    """Add a piece's Σ (R′ A + R A′) to a row."""
     radials = triples.radial_rate[which], triples.radial
-    add_products(stage, triples, (radials, (triples.angular, triples.angular_rate[which])), row)
+    angulars = triples.angular, triples.angular_rate[which]
+    add_products(stage, triples, piece, (radials, angulars), row)

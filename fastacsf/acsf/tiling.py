@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.simd import width_of
+from ..runtime.tiles import rounded_up
 
 GRID_SHAPES = ((8, 4), (4, 8), (8, 2), (2, 8), (4, 4), (8, 3), (4, 3), (4, 5), (4, 6), (4, 7))
 """Radial × angular factors. A stage uses the shape that covers its grid with the least work."""
@@ -64,7 +65,7 @@ def _cover(cells: Cells, shape: Shape) -> list[Tile]:
 
 def _cost(tile: Tile, shape: Shape) -> int:
     """Rough instruction counts: the lanes' work, a tile's own overhead, and scalar stores."""
-    short, long = sorted(1 << (side - 1).bit_length() for side in shape)
+    short, long = sorted(map(rounded_up, shape))
     work = shape[0] + 4 if shape[1] == 1 else short * (long + short)
     return work + len(tile.lanes) * (not tile.in_order)
 
@@ -82,7 +83,8 @@ def cheapest_tiling(
 
 def tile_table(tiles: Sequence[Tile], shape: Shape) -> np.ndarray:
     """Lane `lanes[i]` goes to `columns[i]`, counted from the block's, for i below `count`."""
-    lengths = *shape, shape[0] * shape[1], shape[0] * shape[1]
+    lanes = rounded_up(shape[0] * shape[1])
+    lengths = *shape, lanes, lanes
     lists = [(name, "u4", (length,)) for name, length in zip(Tile._fields, lengths, strict=True)]
     rows = [(len(tile.lanes), tile.in_order, *map(_padded, tile, lengths)) for tile in tiles]
     return np.array(rows, np.dtype([("count", "u4"), ("in_order", "u4"), *lists], align=True))

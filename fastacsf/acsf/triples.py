@@ -1,7 +1,7 @@
 """Lays a centre's triples side by side, one per SIMD lane, a chunk at a time.
 
 A *span* is a rectangle of neighbour pairs (j, k) with one species each. Within a chunk, a *piece*
-is the consecutive triples that belong to one block of columns.
+is the consecutive triples that are summed into one block of columns.
 """
 
 import math
@@ -28,6 +28,8 @@ from ..runtime.simd import Vec, lane_numbers
 from ..runtime.tiles import row_products
 from .tables import ANY_CENTER, Stage
 from .workspace import CHUNK_BYTES
+
+_QUEUED_FROM_ARMS = 48  # triples: enough to fill the lanes, and their slopes fit the L1 cache
 
 
 class Triple(NamedTuple):
@@ -121,21 +123,24 @@ def queue_unordered(stage: Stage, group: int, arms: Record, triples: Record) -> 
 
 
 @jit
-def queue_from_arm(
-    stage: Stage, group: int, arms: Record, run: int, arm: int, triples: Record
-) -> None:
-    """Queue the pairs of one arm, which lies in `run`, with all the others."""
-    count, j = 0, (np.int64(arm), np.int64(arm + 1))
-    for other in range(arms.runs):
-        first, last = _run_range(arms, other)
-        index = _block_index(stage, group, arms, run, other)
-        if other == run:
-            if first < arm:
-                count = _add_span(stage, triples, count, j, (first, j[0]), index)
-            first = j[1]
-        if first < last:
-            count = _add_span(stage, triples, count, j, (first, last), index)
+def queue_from_arms(stage: Stage, group: int, arms: Record, arm: int, triples: Record) -> int:
+    """Queue the pairs of a few arms from `arm` on with all the others. Returns the next arm."""
+    count = run = 0
+    stop = min(arm + 1 + _QUEUED_FROM_ARMS // arms.count, arms.count)
+    for own in range(arm, stop):
+        while arms.run_start[run + 1] <= own:
+            run += 1
+        for other in range(arms.runs):
+            first, last = _run_range(arms, other)
+            index = _block_index(stage, group, arms, run, other)
+            if other == run:
+                if first < own:
+                    count = _add_span(stage, triples, count, (own, own + 1), (first, own), index)
+                first = own + 1
+            if first < last:
+                count = _add_span(stage, triples, count, (own, own + 1), (first, last), index)
     _begin_spans(triples, count)
+    return stop
 
 
 @jit
@@ -177,15 +182,16 @@ def _append(
 def next_chunk(arms: Record, triples: Record, wanted: Wanted) -> bool:
     """Lay out the next queued triples."""
     limit = CHUNK_BYTES // arms.r.itemsize
-    count, pieces, block = 0, 0, np.int64(-1)
+    count, pieces, previous = 0, 0, (np.int64(-1), np.int64(-1))
     span, j = triples.next_span, triples.next_arm
     while span < triples.spans and count < limit:
         queued, piece = triples.span[np.uint32(span)], np.uint32(pieces)
         first_j, last_j = np.int64(queued[0]), np.int64(queued[1])
         first_k, last_k = np.int64(queued[2]), np.int64(queued[3])
         triples.piece_start[piece], triples.piece_block[piece] = count, queued[4]
-        pieces += queued[4] != block
-        block, j = np.int64(queued[4]), max(j, first_j)
+        target = first_j, np.int64(queued[4])
+        pieces += target != previous
+        previous, j = target, max(j, first_j)
         while j < last_j and count < limit:
             k = j + 1 if first_k == first_j else first_k
             while k < last_k:
@@ -224,22 +230,21 @@ def add_to_tile(row: np.ndarray, block: Record, tile: Record, sums: Vec) -> None
             row[block.column + tile.columns[i]] += lanes[tile.lanes[i]]
 
 
-def chunk_adder(products: Any) -> Any:
-    """Compile the loop that adds `products(factors, tile, start, stop)` of a chunk to a row."""
+def piece_adder(products: Any) -> Any:
+    """Compile the loop that adds a piece's `products(factors, tile, start, stop)` to a row."""
 
     @jit
-    def add_chunk(stage: Stage, triples: Record, factors: Any, row: np.ndarray) -> None:
-        for piece in range(triples.pieces):
-            block = stage.blocks[triples.piece_block[piece]]
-            start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
-            for index in range(block.first_tile, block.last_tile):
-                tile = stage.tiles[index]
-                add_to_tile(row, block, tile, products(factors, tile, start, stop))
+    def add_piece(stage: Stage, triples: Record, piece: int, factors: Any, row: np.ndarray) -> None:
+        block = stage.blocks[triples.piece_block[piece]]
+        start, stop = triples.piece_start[piece], triples.piece_start[piece + 1]
+        for index in range(block.first_tile, block.last_tile):
+            tile = stage.tiles[index]
+            add_to_tile(row, block, tile, products(factors, tile, start, stop))
 
-    return add_chunk
+    return add_piece
 
 
-@chunk_adder
+@piece_adder
 @jit
 def add_products(factors: Any, tile: Record, start: int, stop: int) -> Vec:
     """The factors are matching tuples of radial and of angular matrices."""

@@ -29,10 +29,10 @@ from .triples import (
     add_products,
     add_to_tile,
     applies,
-    chunk_adder,
     next_chunk,
     pair_block,
     pair_tile,
+    piece_adder,
     prepared_for,
     queue_unordered,
     select_arms,
@@ -109,7 +109,8 @@ def _add_directly(
             for p in range(group.n_radial):
                 radial = pick(radials, group.first_radial + p)
                 store(triples.radial, (p, at), weight * _at_triple(radial, triple))
-        add_products(stage, triples, ((triples.radial,), (triples.angular,)), row)
+        for piece in range(triples.pieces):
+            add_products(stage, triples, piece, ((triples.radial,), (triples.angular,)), row)
 
 
 @traced
@@ -122,7 +123,7 @@ def _coupling(radial: Separated, triple: Triple) -> Vec:
     return radial.coupling(Triangle(*triple.shape, triple.cos_scale))
 
 
-@chunk_adder
+@piece_adder
 @jit
 def _add_arm_products(triples: Record, tile: Record, start: int, stop: int) -> Vec:
     table, arms = triples.arm_factors, (triples.j, triples.k)
@@ -146,7 +147,8 @@ def _add_separated(
             weight = load_wide(triples.weight, at) * _at_triple(rest, triple)
             weight *= _coupling(pick(radials, group.first_radial), triple)
             _store_angulars(stage, group, triple, weight, triples.angular, at)
-        _add_arm_products(stage, triples, triples, row)
+        for piece in range(triples.pieces):
+            _add_arm_products(stage, triples, piece, triples, row)
 
 
 _add_queued = by_class({Separated: _add_separated}, _add_directly)

@@ -8,6 +8,7 @@ from ..elements import SYMBOLS
 from ..neighbors.nearby import ROOM, neighbor_record
 from ..neighbors.walk import walker_record
 from ..runtime.scratch import record
+from ..runtime.tiles import rounded_up
 from .tables import MAX_FACTORS
 from .tiling import GRID_SHAPES
 
@@ -49,7 +50,7 @@ def workspace_record(dtype: np.dtype) -> np.dtype:
         radial_rate=(dtype, (3, MAX_FACTORS, length)),
         angular_rate=(dtype, (3, MAX_FACTORS, length)),
         pulls=(dtype, (3, length)),
-        cotangents=(dtype, max(rows * columns for rows, columns in GRID_SHAPES)),
+        cotangents=(dtype, max(rounded_up(rows * columns) for rows, columns in GRID_SHAPES)),
     )
     return record(
         walker=walker_record(dtype),

@@ -16,6 +16,15 @@ from .memory import address, native
 from .simd import Vector, lane_numbers
 
 
+def rounded_up(lanes: int) -> int:
+    """To a power of two. LLVM handles a vector of any other width one lane at a time."""
+    return 1 << (lanes - 1).bit_length()
+
+
+def _reordered(vector: Lanes, order: list[int]) -> ir.Value:
+    return vector.shuffle(vector, order + order[: rounded_up(len(order)) - len(order)]).value
+
+
 def _join(vectors: Sequence[Lanes]) -> Lanes:
     while len(vectors) > 1:
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
@@ -61,18 +70,18 @@ def row_products(
 
     The sum runs over the pairs of matrices in the tuples `lefts` and `rights`, and over t from
     `start` to `stop`. It reads finite values a few places beyond. The row lists are fields of a
-    record, and one has at least three entries.
+    record, and one has at least three entries. Lanes that round up the width hold finite values.
 
     A register holds a few consecutive t of *every* row of the shorter list. Compared with one row
     per register, a short sum wastes fewer lanes, and far fewer are left to add up at the end.
     """
     dtype, counts = lefts[0].dtype, (left_rows.shape[0], right_rows.shape[0])
-    sides = [1 << (count - 1).bit_length() for count in counts]
+    kinds = lefts, left_rows, rights, right_rows, start, stop
+    sides = list(map(rounded_up, counts))
     packed, repeated = sorted(sides)
     step, long_side = min(native(dtype).width // packed, repeated), int(sides[0] < sides[1])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        kinds = signature.args
         first, last = (context.cast(builder, values[i], kinds[i], types.intp) for i in (4, 5))
 
         tops = [_entry(context, builder, kinds[i], values[i], first.type(0)) for i in (1, 3)]
@@ -101,9 +110,9 @@ def row_products(
         sums = _sum_steps([Lanes(builder, builder.load(slot)) for slot in slots], step)
         cells = product(*map(range, counts))
         order = [cell[long_side] * packed + cell[1 - long_side] for cell in cells]
-        return sums.shuffle(sums, order).value
+        return _reordered(sums, order)
 
-    return Vector(dtype, math.prod(counts))(lefts, left_rows, rights, right_rows, start, stop), emit
+    return Vector(dtype, rounded_up(math.prod(counts)))(*kinds), emit
 
 
 @intrinsic
@@ -136,10 +145,8 @@ def paired_products(
                 )
                 products = left * factor.shuffle(factor, [0] * height)
                 builder.store((left.wrap(builder.load(slot)) + products).value, slot)
-        padded = slots + slots[: (1 << (width - 1).bit_length()) - width]
+        padded = slots + slots[: rounded_up(width) - width]
         sums = _join([Lanes(builder, builder.load(slot)) for slot in padded])
-        return sums.shuffle(
-            sums, [j * height + i for i in range(height) for j in range(width)]
-        ).value
+        return _reordered(sums, [j * height + i for i in range(height) for j in range(width)])
 
-    return Vector(table.dtype, height * width)(*kinds), emit
+    return Vector(table.dtype, rounded_up(height * width))(*kinds), emit
