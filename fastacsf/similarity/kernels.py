@@ -12,6 +12,7 @@ from ..features import Features
 from .blocks import CallableBlock, MeanBlock, PackedBlock
 from .comparison import Comparison
 from .metrics import METRICS
+from .pair import Pair
 from .sinkhorn import Entropic
 from .tiles import WIDEST, Given, Uniform, match
 from .transport import MAX_ATOMS, Exact
@@ -98,9 +99,11 @@ class Kernel:
         values, scratch = match(Given.of(matrix), self.solver, left, right, "all", 1)
         if not np.isfinite(values[0, 0]):
             raise ConvergenceError("REMatch did not converge for this pair")
-        coupling = scratch.plan[0, : len(matrix), : matrix.shape[1]].copy()
-        if not coupling.any():  # no solver was needed
-            coupling += 1 / coupling.size
+        coupling = np.full(matrix.shape, 1 / matrix.size)
+        if scratch.vectors.any():  # a solver was needed
+            coupling = self.solver.coupling(
+                Pair(*matrix.shape, 0, 0, 0, *(a[0] for a in scratch[1:]))
+            )
         return float(values[0, 0]) * (matrix.size if self.summed else 1), coupling
 
     def coupling(self, A: Any, B: Any) -> np.ndarray:

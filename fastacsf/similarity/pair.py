@@ -17,7 +17,7 @@ ABSENT = -1e300
 
 
 class Pair(NamedTuple):
-    """`similarity[:n, :m]` is C. The other arrays are scratch, and `plan` ends as the coupling."""
+    """`similarity[:n, :m]` is C. The other arrays are scratch."""
 
     n: int
     m: int
@@ -25,7 +25,7 @@ class Pair(NamedTuple):
     high: float
     mean: float
     similarity: np.ndarray
-    plan: np.ndarray
+    weights: np.ndarray
     square: np.ndarray
     vectors: np.ndarray
     links: np.ndarray  # like `vectors`, for indices

@@ -19,10 +19,9 @@ from ..runtime.scratch import aligned_zeros, frozen
 from ..runtime.simd import VECTOR_BYTES, Vec, traced, width_of
 from .metrics import Metric
 
-ROWS = (
-    VECTOR_BYTES // 8
-)  # with three vectors to a row, their sums fill three quarters of the registers
-PANELS = 3
+# The sums of this many rows, by this many vectors, fill three quarters of the registers.
+ROWS, PANELS = VECTOR_BYTES // 8, 3
+_BAND = 64  # rows that stay in the cache while all columns pass
 _CLAIM = 8
 
 _load_rows = scalar_loader(ROWS)
@@ -110,10 +109,9 @@ def _block_sums(products: Products, row: int, panel: int) -> Any:
     own, lane_of_row = row // width(left.panels), row % width(left.panels)
     sums = _zero_sums(broadcast(left.panels, 0))
     for word in range(left.masks.shape[1]):
-        theirs = (
-            right.masks[panel, word] | right.masks[panel + 1, word] | right.masks[panel + 2, word]
-        )
-        ours = left.masks[own, word]
+        ours, theirs = left.masks[own, word], 0
+        for j in range(PANELS):
+            theirs |= right.masks[panel + j, word]
         columns = ours | theirs if metric.either_column else ours & theirs
         while columns:
             k = 64 * word + lowest_bit(columns)
@@ -128,20 +126,26 @@ def _block_sums(products: Products, row: int, panel: int) -> Any:
 
 
 @jit
+def _store_block(products: Products, row: int, panel: int, tile: np.ndarray, origin: Any) -> None:
+    (metric, left, right), sums = products, _block_sums(products, row, panel)
+    for i in range(ROWS):
+        for j in range(PANELS):
+            at = (panel + j) * width(right.panels)
+            squares = left.squares[row + i], load(right.squares, at)
+            species = left.species[row + i], load(right.species, at)
+            value = _finished(metric.finish, sums[i][j], squares, species)
+            store(tile, (row + i - origin[0], at - origin[1]), value)
+
+
+@jit
 def fill_tile(
     products: Products, rows: tuple[int, int], columns: tuple[int, int], tile: np.ndarray
 ) -> tuple[int, int]:
     """Put the similarities of these rows into `tile`. Returns the rows at its origin."""
-    left, right, lanes = products.left, products.right, width(products.left.panels)
-    top, first_panel = rows[0] - rows[0] % ROWS, columns[0] // lanes
-    for panel in range(first_panel, (columns[1] + lanes - 1) // lanes, PANELS):
-        for row in range(top, rows[1], ROWS):
-            sums = _block_sums(products, row, panel)
-            for i in range(ROWS):
-                for j in range(PANELS):
-                    at = (panel + j) * lanes
-                    squares = left.squares[row + i], load(right.squares, at)
-                    species = left.species[row + i], load(right.species, at)
-                    value = _finished(products.metric.finish, sums[i][j], squares, species)
-                    store(tile, (row - top + i, at - first_panel * lanes), value)
-    return top, first_panel * lanes
+    lanes = width(products.left.panels)
+    origin = rows[0] - rows[0] % ROWS, columns[0] - columns[0] % lanes
+    for band in range(origin[0], rows[1], _BAND):
+        for panel in range(columns[0] // lanes, (columns[1] + lanes - 1) // lanes, PANELS):
+            for row in range(band, min(band + _BAND, rows[1]), ROWS):
+                _store_block(products, row, panel, tile, origin)
+    return origin

@@ -3,6 +3,8 @@
 The coupling is P_ij = u_i K_ij v_j, with K_ij = exp((C_ij + g_j − max_j(C_ij + g_j))/α). The
 potential g lives in the log domain and absorbs ln v only when v grows, so most steps need no
 exponential. Each step makes the row sums exact, and the error is that of the column sums.
+
+K may be kept in float32, which is like moving C by α × 1e-7. All sums are in float64.
 """
 
 import math
@@ -11,8 +13,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.jit import jit
-from ..runtime.maths import exp, lane_max, log, maximum, where
-from ..runtime.memory import broadcast, lane, load, store
+from ..runtime.maths import LOG2_E, exp, lane_max, lifted_exp2, log, maximum, where
+from ..runtime.memory import (
+    WIDE,
+    add_to,
+    broadcast,
+    converted,
+    lane,
+    load,
+    load_like,
+    load_wide,
+    store,
+)
 from ..runtime.simd import Vec, traced
 from .pair import LANES, Pair, add_scaled, before, dot, fill, total
 
@@ -22,7 +34,8 @@ _DIRECT_SPREAD = 60.0  # of C/α, up to which no warm start from a larger α is 
 _COOLING = 0.2
 _WARM_TOLERANCE = 0.02
 _NEAR_THE_END = 10.0
-_LARGEST_SCALING = 1e30
+_LARGEST_SCALING = 1e12  # its square times an entry of K that was flushed to zero is negligible
+_LIFT = 63  # bits by which K is raised, so that it uses the whole range of a float32
 _LARGEST_RADIUS = 64.0
 
 
@@ -30,6 +43,26 @@ class Entropic(NamedTuple):
     alpha: float
     tolerance: float  # on the kernel's value
     max_iterations: int
+
+    @property
+    def weight_dtype(self) -> type:
+        return np.float32 if self.alpha <= 1 and self.tolerance >= 1e-6 else np.float64
+
+    def coupling(self, pair: Pair) -> np.ndarray:
+        """P, from what the solver left behind."""
+        u, v = pair.vectors[_U, : pair.n], pair.vectors[_V, : pair.m]
+        return u[:, None] * pair.weights[: pair.n, : pair.m] * v
+
+
+@jit
+def _load_weights(pair: Pair, row: int, at: int) -> Vec:
+    like = broadcast(pair.vectors, 0)
+    return converted(load_like(pair.weights, (row, at), like), pair.vectors)
+
+
+@traced
+def _weight(exponent: Vec) -> Vec:
+    return lifted_exp2(exponent, _LIFT)
 
 
 @jit
@@ -44,9 +77,9 @@ def _rebuild(pair: Pair, old_alpha: float, alpha: float) -> None:
         for at in range(0, pair.m, LANES):
             peak = maximum(load(pair.similarity, (i, at)) + load(g, at), peak)
         top = lane(lane_max(peak), 0)
-        for at in range(0, pair.m, LANES):
-            gap = load(pair.similarity, (i, at)) + load(g, at) - top
-            store(pair.plan, (i, at), exp(gap * (1 / alpha)))
+        for at in range(0, pair.m, WIDE):
+            gap = load_wide(pair.similarity, (i, at)) + load_wide(g, at) - top
+            store(pair.weights, (i, at), _weight(converted(gap * (LOG2_E / alpha), pair.weights)))
 
 
 @traced
@@ -61,9 +94,9 @@ def _combination(factors: Any, vectors: Any) -> Vec:
 
 
 @jit
-def _load_rows(matrix: np.ndarray, rows: Any, at: int) -> Any:
-    upper = load(matrix, (rows[0], at)), load(matrix, (rows[1], at))
-    return upper[0], upper[1], load(matrix, (rows[2], at)), load(matrix, (rows[3], at))
+def _load_rows(pair: Pair, rows: Any, at: int) -> Any:
+    first, second = _load_weights(pair, rows[0], at), _load_weights(pair, rows[1], at)
+    return first, second, _load_weights(pair, rows[2], at), _load_weights(pair, rows[3], at)
 
 
 @jit
@@ -77,14 +110,12 @@ def _balance_rows(pair: Pair) -> float:
         zero = broadcast(v, 0)
         dots = zero, zero, zero, zero
         for at in range(0, pair.m, LANES):
-            dots = _multiply_add(_load_rows(pair.plan, rows, at), load(v, at), dots)
+            dots = _multiply_add(_load_rows(pair, rows, at), load(v, at), dots)
         for k in range(4):
             u[first + k] = 1 / (pair.n * total(dots[k])) if first + k <= last else 0
         scalings = u[first], u[first + 1], u[first + 2], u[first + 3]
         for at in range(0, pair.m, LANES):
-            store(
-                sums, at, load(sums, at) + _combination(scalings, _load_rows(pair.plan, rows, at))
-            )
+            add_to(sums, at, _combination(scalings, _load_rows(pair, rows, at)))
     errors = broadcast(v, 0)
     for at in range(0, pair.m, LANES):
         store(sums, at, where(before(pair.m, at, v), load(sums, at) * load(v, at), 1 / pair.m))
@@ -112,7 +143,7 @@ def _column_graph(pair: Pair) -> None:
         fill(pair.square[j], pair.m, 0.0, 0.0)
     for i in range(pair.n):
         for at in range(0, pair.m, LANES):
-            store(row, at, u[i] * load(pair.plan, (i, at)) * load(v, at))
+            store(row, at, u[i] * _load_weights(pair, i, at) * load(v, at))
         for j in range(pair.m):
             if pair.n * row[j] > 1e-17:  # at small α, most of P is negligible
                 add_scaled(pair.square[j], pair.n * row[j], row, j & -LANES, pair.m)
@@ -189,9 +220,7 @@ def _converge(pair: Pair, alpha: float, tolerance: float, budget: int) -> int:
         if steps % 4 == 3:
             # Four steps shrank the error by `rate`. Would plain steps get there soon?
             rate, checkpoint = error / checkpoint, error
-            stalled = rate >= 1 or 4 * math.log(tolerance / error) < patience * math.log(
-                rate + 1e-300
-            )
+            stalled = rate >= 1 or error * rate ** (patience / 4) > tolerance
             if stalled and (steps >= patience // 4 or error < _WARM_TOLERANCE):
                 radius = _newton_step(pair, error, radius)
         if _balance_columns(pair):
@@ -246,10 +275,10 @@ def solve_entropic(settings: Entropic, pair: Pair) -> float:
             break
         old_alpha, alpha = alpha, max(final_alpha, _COOLING * alpha)
 
-    u, v, value = pair.vectors[_U], pair.vectors[_V], broadcast(pair.plan, 0)
+    u, v, value = pair.vectors[_U], pair.vectors[_V], broadcast(pair.vectors, 0)
     for i in range(pair.n):
+        of_row = broadcast(v, 0)
         for at in range(0, pair.m, LANES):
-            coupling = u[i] * load(pair.plan, (i, at)) * load(v, at)
-            store(pair.plan, (i, at), coupling)
-            value += coupling * load(pair.similarity, (i, at))
+            of_row += _load_weights(pair, i, at) * load(v, at) * load(pair.similarity, (i, at))
+        value += u[i] * of_row
     return total(value)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..ragged import spans
 from ..runtime.jit import by_class, jit
+from ..runtime.memory import WIDE
 from ..runtime.parallel import parallel, share_of
 from ..runtime.scratch import aligned_zeros, frozen
 from ..runtime.threads import resolve_threads
@@ -30,6 +31,10 @@ NOT_FINITE, NOT_CONVERGED = math.inf, math.nan
 class Uniform(NamedTuple):
     """The coupling of the average kernel."""
 
+    @property
+    def weight_dtype(self) -> type:
+        return np.float32  # there are none
+
 
 class Given(NamedTuple):
     """Local similarities that were computed elsewhere, with a vector's room after each row."""
@@ -44,7 +49,7 @@ class Given(NamedTuple):
 class Scratch(NamedTuple):
     tile: np.ndarray
     similarity: np.ndarray
-    plan: np.ndarray
+    weights: np.ndarray
     square: np.ndarray
     vectors: np.ndarray
     links: np.ndarray
@@ -69,25 +74,29 @@ def _solve_uniform(_: Uniform, pair: Pair) -> float:
 
 @jit
 def _computed(products: Products, rows: Any, columns: Any, tile: np.ndarray) -> Any:
-    return tile, fill_tile(products, rows, columns, tile)
+    return tile, fill_tile(products, rows, columns, tile), True
 
 
 @jit
 def _given(given: Given, rows: Any, columns: Any, tile: np.ndarray) -> Any:
-    return given.matrix, (0, 0)
+    return given.matrix, (0, 0), False
 
 
+# Gives the matrix, the rows at its origin, and whether it may be overwritten.
 _similarities = by_class({Products: _computed, Given: _given})
 _solve = by_class({Uniform: _solve_uniform, Entropic: solve_entropic, Exact: solve_exact})
 
 
 @jit
-def _match(job: Job, thread: int, tile: np.ndarray, top: int, left: int, n: int, m: int) -> float:
+def _match(job: Job, thread: int, tile: np.ndarray, place: Any, alone: bool) -> float:
+    """The pair at a place in the tile. One that is `alone` there is solved without a copy."""
+    top, left, n, m = place
     if n == 1 == m:
         return tile[top, left] if abs(tile[top, left]) < math.inf else NOT_FINITE
     own = job.scratch
-    similarity, plan = own.similarity[thread], own.plan[thread]
+    similarity = tile if alone else own.similarity[thread]
     if m > WIDEST * n:
+        similarity = own.similarity[thread]
         for i in range(n):
             for j in range(m):
                 similarity[j, i] = tile[top + i, left + j]
@@ -97,8 +106,8 @@ def _match(job: Job, thread: int, tile: np.ndarray, top: int, left: int, n: int,
         return NOT_FINITE
     if n == 1 or m == 1 or high - low <= 1e-14 * abs(high) + 1e-200:  # no coupling is any better
         return mean
-    rest = own.square[thread], own.vectors[thread], own.links[thread]
-    return _solve(job.solver, (Pair(n, m, low, high, mean, similarity, plan, *rest),))
+    rest = own.weights[thread], own.square[thread], own.vectors[thread], own.links[thread]
+    return _solve(job.solver, (Pair(n, m, low, high, mean, similarity, *rest),))
 
 
 @parallel
@@ -108,31 +117,36 @@ def _match_tiles(job: Job, thread: int) -> None:
         first_a, last_a, first_b = job.tiles[index, 0], job.tiles[index, 1], job.tiles[index, 2]
         last_b, column = job.tiles[index, 3], job.tiles[index, 4]
         rows, columns = (left[first_a], left[last_a]), (right[first_b], right[last_b])
-        tile, origin = _similarities(job.source, (rows, columns, job.scratch.tile[thread]))
+        tile, origin, ours = _similarities(job.source, (rows, columns, job.scratch.tile[thread]))
+        alone = ours and last_a - first_a == 1 == last_b - first_b
         for a in range(first_a, last_a):
             top, n = left[a] - origin[0], left[a + 1] - left[a]
             for b in range(max(first_b, a) if job.upper else first_b, last_b):
-                value = _match(
-                    job, thread, tile, top, right[b] - origin[1], n, right[b + 1] - right[b]
-                )
-                job.out[a, column + b - first_b] = value
+                place = top, right[b] - origin[1], n, right[b + 1] - right[b]
+                job.out[a, column + b - first_b] = _match(job, thread, tile, place, alone)
 
 
-def _scratch(source: Any, n: int, m: int, threads: int) -> Scratch:
-    def rounded(length: int) -> int:  # an odd number of cache lines keeps rows in different sets
-        return (length // 8 + 1 | 1) * 8
+def _padded(length: int) -> int:
+    """With room for a wide vector. An odd number of cache lines keeps rows in different sets."""
+    return (length + WIDE - 1) // 16 * 16 + 8
 
-    tile = (
-        (1, 1)
-        if isinstance(source, Given)
-        else [rounded(max(k, TILE_ROWS) + _MARGIN) for k in (n, m)]
+
+def _scratch(source: Any, solver: Any, n: int, m: int, threads: int) -> Scratch:
+    given = isinstance(source, Given)
+    tile = [1 if given else _padded(max(length, TILE_ROWS) + _MARGIN) for length in (n, m)]
+    columns, per_node = _padded(min(m, WIDEST * n)), (VECTORS, _padded(n + m + LANES))
+    shapes = (
+        tile,
+        (max(n, m), columns),
+        (max(n, m), columns),
+        (columns, columns),
+        per_node,
+        per_node,
     )
-    columns, per_node = rounded(min(m, WIDEST * n)), (VECTORS, rounded(n + m + LANES))
-    matrix = max(n, m), columns
-    shapes = [tile, matrix, matrix, (columns, columns), per_node]
+    dtypes = float, float, float if given else solver.weight_dtype, float, float, np.uint32
     threads = max(1, min(threads, _SCRATCH_BYTES // (8 * sum(map(math.prod, shapes)))))
-    floats = [aligned_zeros((threads, *shape), np.dtype(float)) for shape in shapes]
-    return Scratch._make([*floats, aligned_zeros((threads, *per_node), np.dtype(np.uint32))])
+    layout = zip(shapes, map(np.dtype, dtypes), strict=True)
+    return Scratch._make(aligned_zeros((threads, *shape), dtype) for shape, dtype in layout)
 
 
 def _grid(left: np.ndarray, right: np.ndarray, upper: bool) -> np.ndarray:
@@ -155,23 +169,13 @@ def match(
     else:
         tiles, out = _grid(left, right, pairs == "upper"), np.zeros((len(left) - 1, len(right) - 1))
     n, m = (int(np.diff(cuts).max()) for cuts in (left, right))
-    scratch = _scratch(source, n, m, resolve_threads(threads, len(tiles)))
+    scratch = _scratch(source, solver, n, m, resolve_threads(threads, len(tiles)))
     threads = len(scratch.tile)
+    job = Job(source, solver, left, right, tiles, pairs == "upper", out, scratch, np.empty(0))
     done, step = 0, 4 * threads
     while done < len(tiles):
         began, share = time.monotonic(), tiles[done : done + step]
-        job = Job(
-            source,
-            solver,
-            left,
-            right,
-            share,
-            pairs == "upper",
-            out,
-            scratch,
-            np.zeros(1, np.int64),
-        )
-        _match_tiles(job, threads)
+        _match_tiles(job._replace(tiles=share, claimed=np.zeros(1, np.int64)), threads)
         growth = min(_SECONDS_PER_CALL / (time.monotonic() - began + 1e-9), 16)
         done, step = done + step, max(4 * threads, int(step * growth))
     return out, scratch

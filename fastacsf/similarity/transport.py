@@ -32,6 +32,18 @@ _PARENT, _SIZE, _PLACE, _PREORDER, _SPARE = range(5)
 class Exact(NamedTuple):
     """The solver has no settings."""
 
+    @property
+    def weight_dtype(self) -> type:
+        return np.float32  # the weights only suggest where to start
+
+    def coupling(self, pair: Pair) -> np.ndarray:
+        """P, from the tree that the solver left behind."""
+        nodes = pair.links[_PREORDER, 1 : pair.n + pair.m]
+        rows, columns = np.sort([nodes, pair.links[_PARENT, nodes]], axis=0)
+        coupling = np.zeros((pair.n, pair.m))
+        coupling[rows, columns - pair.n] = pair.vectors[_FLOW, nodes]
+        return coupling
+
 
 @jit
 def _best_lane(values: Vec, indices: Vec) -> tuple[float, Int]:
@@ -73,11 +85,8 @@ def _greedy_tree(pair: Pair, unit: int) -> None:
             add_scaled(price, -1 / n, pair.similarity[i], 0, m)  # no column is everyone's favourite
     store(price, m, broadcast(price, 0))
     for node in range(n + m):
-        flow[node], links[_SIZE, node], potential[node] = (
-            m * unit + 1 if node < n else n * unit,
-            1,
-            0,
-        )
+        flow[node] = m * unit + 1 if node < n else n * unit
+        links[_SIZE, node], potential[node] = 1, 0
     flow[n + m - 1] += n
     row = root = 0
     for step in range(n + m - 1):
@@ -147,9 +156,8 @@ def _rehang(
         start = np.int64(links[_PLACE, node])
         stop, above = start + np.int64(links[_SIZE, node]), links[_PARENT, node]
         links[_SIZE, node], links[_PARENT, node] = moved - copied, parent
-        copied = _copy_places(
-            links, inner_stop, stop, _copy_places(links, start, inner_start, copied)
-        )
+        copied = _copy_places(links, start, inner_start, copied)
+        copied = _copy_places(links, inner_stop, stop, copied)
         flow[node], amount = amount, flow[node] + (on_rows if node < pair.n else -on_rows)
         if node == leaving:
             return
@@ -165,9 +173,8 @@ def _settle(links: np.ndarray, node: int, place: int) -> None:
 def _pivot(pair: Pair, row: int, column: int, gain: float) -> None:
     links, potential = pair.links, pair.vectors[_POTENTIAL]
     apex, leaving, on_row_side = _bottleneck(pair, row, column)
-    inside, outside = (
-        (np.uint32(row), np.uint32(column)) if on_row_side else (np.uint32(column), np.uint32(row))
-    )
+    inside = np.uint32(row if on_row_side else column)
+    outside = np.uint32(column if on_row_side else row)
     amount, sign = pair.vectors[_FLOW, leaving], 1.0 if on_row_side else -1.0
     start, moved = np.int64(links[_PLACE, leaving]), np.int64(links[_SIZE, leaving])
     _push(pair, links[_PARENT, leaving], apex, -sign * amount, -moved)
@@ -179,10 +186,9 @@ def _pivot(pair: Pair, row: int, column: int, gain: float) -> None:
         _settle(links, links[_PREORDER, np.uint32(place)], place + moved)
     for place in range(start + moved, target):
         _settle(links, links[_PREORDER, np.uint32(place)], place - moved)
+    first = target if target <= start else target - moved
     for index in range(moved):
-        _settle(
-            links, links[_SPARE, index], (target if target <= start else target - moved) + index
-        )
+        _settle(links, links[_SPARE, index], first + index)
         potential[links[_SPARE, index]] += sign * gain
 
 
@@ -202,13 +208,9 @@ def solve_exact(_: Exact, pair: Pair) -> float:
             _pivot(pair, entry // MAX_ATOMS, n + entry % MAX_ATOMS, gain)
         first = last if last < n else 0
 
-    for row in range(n):
-        fill(pair.plan[row], m, 0.0, 0.0)
-    value = 0.0
+    value, flow = 0.0, pair.vectors[_FLOW]
     for place in range(1, n + m):
         node = np.int64(pair.links[_PREORDER, place])
-        parent = np.int64(pair.links[_PARENT, node])
-        share = np.rint(pair.vectors[_FLOW, node] / unit) / (n * m)  # without the perturbation
-        pair.plan[min(node, parent), max(node, parent) - n] = share
-        value += share * _similarity(pair, node, parent)
+        flow[node] = np.rint(flow[node] / unit) / (n * m)  # without the perturbation
+        value += flow[node] * _similarity(pair, node, np.int64(pair.links[_PARENT, node]))
     return value
