@@ -1,10 +1,12 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from ase.build import bulk
 from scipy.spatial.distance import cdist
 
 import fastacsf as fa
-from fastacsf.similarity import comparison
+from fastacsf.similarity import side
 
 from . import reference, samples
 
@@ -157,9 +159,26 @@ def test_float32_on_request(features):
 
 def test_same_bits_however_the_work_is_cut(features, monkeypatch):
     whole = fa.REMatchKernel()(features, threads=1)
-    monkeypatch.setattr(comparison, "BLOCK_STRUCTURES", 7)
+    monkeypatch.setattr(side, "BLOCK_STRUCTURES", 7)
     assert np.array_equal(fa.REMatchKernel()(features, threads=3), whole)
     assert np.array_equal(whole, whole.T)
+
+
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_products_of_means_shared_among_threads(features, monkeypatch, symmetric):
+    other = None if symmetric else features[3:]
+    whole = fa.AverageKernel()(features, other, threads=1)
+    monkeypatch.setattr(side, "BLOCK_STRUCTURES", 7)
+    np.testing.assert_allclose(fa.AverageKernel()(features, other, threads=3), whole, atol=1e-14)
+
+
+@pytest.mark.parametrize("alpha", [1, 0.03, 1e-5])
+def test_single_precision_weights_cost_no_promised_digit(alpha):
+    rows = random_rows(4, [2, 3, 17, 40, 300])
+    kernel = fa.REMatchKernel(alpha, metric="linear", normalize=False)
+    exact = dataclasses.replace(kernel, tolerance=1e-10)
+    assert (kernel.solver.weight_dtype, exact.solver.weight_dtype) == (np.float32, np.float64)
+    np.testing.assert_allclose(kernel(rows), exact(rows), atol=3e-7, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -213,7 +232,7 @@ def test_searches_agree_with_the_full_matrix(features, normalize, monkeypatch):
     kernel = fa.REMatchKernel(0.02, normalize=normalize)
     matrix = kernel(features)
     distances = np.sqrt((np.add.outer(np.diag(matrix), np.diag(matrix)) - 2 * matrix).clip(0))
-    monkeypatch.setattr(comparison, "BLOCK_STRUCTURES", 7)
+    monkeypatch.setattr(side, "BLOCK_STRUCTURES", 7)
 
     chosen = [3]
     while len(chosen) < 8:

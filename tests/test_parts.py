@@ -266,7 +266,7 @@ def test_kernel_files_and_shards(tmp_path, acsf, single, qm9, monkeypatch, recta
     kernel, other = fa.REMatchKernel(), tmp_path / "other.h5" if rectangular else None
     expected = kernel(fa.open(single), other and fa.open(other))
     monkeypatch.setattr(kernel_job, "_SMALLEST_BAND", 60)
-    monkeypatch.setattr("fastacsf.similarity.comparison.BLOCK_STRUCTURES", 45)
+    monkeypatch.setattr("fastacsf.similarity.side.BLOCK_STRUCTURES", 45)
     for name in ("k.h5", "k.npy"):
         fa.write_kernel(kernel, single, other, tmp_path / name)
     for shard in (1, 2, 0):

@@ -61,6 +61,12 @@ def is_binned(batch: Batch, structure: int) -> bool:
 
 
 @jit
+def wrap(index: int, count: int) -> tuple[int, int]:
+    """`divmod`, without the slow division where the index is already in range."""
+    return (0, index) if 0 <= index < count else divmod(index, count)
+
+
+@jit
 def _lay_grid(batch: Batch, structure: int, cutoff: float, grid: Record) -> None:
     for axis in range(3):
         for x in range(3):
@@ -108,16 +114,16 @@ def _sort_into_bins(batch: Batch, structure: int, cells: CellList) -> None:
                 index = int((fraction - np.floor(fraction)) * grid.density[axis])
                 index = min(index, grid.bins[axis] - 1)
             else:
-                index = int(fraction * grid.density[axis]) % grid.bins[axis]
+                index = wrap(int(fraction * grid.density[axis]), grid.bins[axis])[1]
             key = key * grid.bins[axis] + index
         set_row(cells.wrapped, atom, wrapped)
         cells.keys[atom] = key
-        cells.bucket_ends[first + key % (last - first)] += 1
+        cells.bucket_ends[first + wrap(key, last - first)[1]] += 1
     start = first
     for bucket in range(first, last):
         start, cells.bucket_ends[bucket] = start + cells.bucket_ends[bucket], start
     for atom in range(first, last):
-        bucket = first + cells.keys[atom] % (last - first)
+        bucket = first + wrap(cells.keys[atom], last - first)[1]
         cells.order[cells.bucket_ends[bucket]] = atom
         cells.bucket_ends[bucket] += 1
 

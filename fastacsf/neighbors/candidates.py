@@ -13,7 +13,7 @@ from ..runtime.jit import Record, jit
 from ..runtime.masks import lowest_bit
 from ..runtime.memory import WIDE, broadcast, store, width
 from ..runtime.scratch import record
-from .bins import Batch, CellList
+from .bins import Batch, CellList, wrap
 from .lattice import Point, plus, row, set_row
 
 MAX_NEIGHBORS = 4096
@@ -64,7 +64,7 @@ def list_molecule(batch: Batch, structure: int, candidates: Record) -> int:
 
 @jit
 def _bucket(cells: CellList, first: int, size: int, key: int) -> Slots:
-    bucket = first + key % size
+    bucket = first + wrap(key, size)[1]
     return cells.bucket_ends[bucket - 1] if bucket > first else first, cells.bucket_ends[bucket]
 
 
@@ -119,12 +119,15 @@ def list_around_bin(
     home = key // (bins[1] * bins[2]), key // bins[2] % bins[1], key % bins[2]
     count = 0
     for a in range(home[0] - reach[0], home[0] + reach[0] + 1):
-        shift_a = plus((0.0, 0.0, 0.0), float(a // bins[0]), row(grid.lattice, 0))
+        image_a, bin_a = wrap(a, bins[0])
+        shift_a = plus((0.0, 0.0, 0.0), float(image_a), row(grid.lattice, 0))
         for b in range(home[1] - reach[1], home[1] + reach[1] + 1):
-            shift_b = plus(shift_a, float(b // bins[1]), row(grid.lattice, 1))
+            image_b, bin_b = wrap(b, bins[1])
+            shift_b = plus(shift_a, float(image_b), row(grid.lattice, 1))
             for c in range(home[2] - reach[2], home[2] + reach[2] + 1):
-                shift = plus(shift_b, float(c // bins[2]), row(grid.lattice, 2))
-                other = (a % bins[0] * bins[1] + b % bins[1]) * bins[2] + c % bins[2]
+                image_c, bin_c = wrap(c, bins[2])
+                shift = plus(shift_b, float(image_c), row(grid.lattice, 2))
+                other = (bin_a * bins[1] + bin_b) * bins[2] + bin_c
                 slots = _bucket(cells, first, size, other)
                 count = _list_bin(cells, slots, other, shift, cutoff, candidates, count)
                 if count > MAX_CANDIDATES:

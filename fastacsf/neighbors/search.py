@@ -38,9 +38,7 @@ class Walk:
     ) -> None:
         self.structures = structures
         atoms = len(species)
-        self.threads = resolve_threads(
-            threads, (atoms if centers is None else len(centers)) // _ROWS_PER_THREAD
-        )
+        self.threads = resolve_threads(threads, int(offsets[-1]) // _ROWS_PER_THREAD)
         batch = Batch(structures.positions, structures.offsets, structures.cells, structures.pbc)
         self._cells = _NO_CELL_LIST
         large = atoms > SMALL_MOLECULE and structures.sizes.max() > SMALL_MOLECULE
@@ -57,8 +55,7 @@ class Walk:
         if centers is not None and len(visits):
             owners = owner_of(self.structures.offsets, centers)
             visits = np.lexsort((self._cells.keys[centers], owners))
-        claim = min(max(self.n_rows // (32 * self.threads), 4), 512)
-        self._route = self.n_rows, _NO_INDICES if centers is None else centers, visits, claim
+        self._route = self.n_rows, _NO_INDICES if centers is None else centers, visits
 
     def rows(self, start: int, stop: int) -> "Walk":
         """A walk over some of the rows, which shares this one's cell list."""

@@ -28,6 +28,7 @@ from .nearby import atom_on_top, measure, neighbor_record, scan
 
 CROWDED = -1  # in a fault, in place of the atom that coincides with the centre
 NO_FAULT = np.iinfo(np.int64).max
+_SHORTEST_CLAIM, _LONGEST_CLAIM = 4, 512  # visits that a thread takes at once
 _LONGEST_PREFETCH = 2048  # columns; more would push the working set out of the cache
 
 
@@ -40,7 +41,6 @@ class Search(NamedTuple):
     n_rows: int
     centers: np.ndarray  # the atom of each row; empty for one row per atom
     visits: np.ndarray  # the rows, bin by bin; empty for their own order
-    claim: int  # visits that a thread takes at once
     claimed: np.ndarray
     faults: np.ndarray  # per thread: the visit, its atom, and the other atom or CROWDED
 
@@ -110,8 +110,11 @@ def prefetch_next_row(search: Search, walker: Record, rows: np.ndarray, third: i
 def next_center(search: Search, walker: Record) -> bool:
     """Move to the next centre and find its neighbours. False at the end, or after a fault."""
     if walker.visit == walker.last_visit:
-        walker.visit = fetch_add(search.claimed, 0, search.claim)
-        walker.last_visit = min(walker.visit + search.claim, search.n_rows)
+        # Long claims seldom split a bin, and short ones at the end let threads finish together.
+        fair = (search.n_rows - search.claimed[0]) // (4 * len(search.faults))
+        claim = min(max(fair, _SHORTEST_CLAIM), _LONGEST_CLAIM)
+        walker.visit = fetch_add(search.claimed, 0, claim)
+        walker.last_visit = min(walker.visit + claim, search.n_rows)
         if walker.visit >= search.n_rows:
             return False
     walker.row = _next_row(search, walker)

@@ -41,18 +41,15 @@ class PackedBlock:
         self.kernel, self.offsets = kernel, features.offsets
         numbers = features.numbers if kernel.match_species else 0
         threads = resolve_threads(threads, features.values.size // _VALUES_PER_THREAD)
-        self.packed = pack(
-            features.values, numbers, kernel.metric == "cosine", kernel.dtype, threads
-        )
+        unit_length = kernel.metric == "cosine"
+        self.packed = pack(features.values, numbers, unit_length, kernel.dtype, threads)
         _check_rows(self.packed.squares, self.offsets)
         self.gamma = 1 / features.n_features if kernel.gamma is None else kernel.gamma
         self.rounding = self.gamma * self.packed.squares.max() * np.finfo(kernel.dtype).eps
 
     def similarities(self, other: "PackedBlock") -> Products:
-        cancels = max(self.rounding, other.rounding) > 1e-10
-        metric = metric_of(
-            self.kernel.metric, self.gamma, self.kernel.coef0, self.kernel.degree, cancels
-        )
+        kernel, cancels = self.kernel, max(self.rounding, other.rounding) > 1e-10
+        metric = metric_of(kernel.metric, self.gamma, kernel.coef0, kernel.degree, cancels)
         return Products(metric, self.packed, other.packed)
 
     def against(self, other: Any, pairs: str, threads: int | None) -> np.ndarray:
@@ -79,16 +76,15 @@ class MeanBlock:
             means = csr_array((weights[rows], rows, cuts), shape) @ values
             # As in a packed block, an extra column stands for the all-zero rows of a cosine.
             blank = csr_array((shares[rows], rows, cuts), shape) @ (squares == 0)
-            self.means[number] = np.column_stack(
-                [means, blank * (kernel.metric == "cosine")]
-            ).astype(kernel.dtype)
+            extended = np.column_stack([means, blank * (kernel.metric == "cosine")])
+            self.means[number] = extended.astype(kernel.dtype)
         self.count = len(sizes)
 
     def against(self, other: Any, pairs: str, threads: int | None) -> np.ndarray:
         if pairs == "diagonal":
             squares = [np.einsum("ij,ij->i", m, m, dtype=float) for m in self.means.values()]
             return np.sum(squares, axis=0)[:, None]
-        with _blas().limit(limits=resolve_threads(threads)):
+        with blas_threads(resolve_threads(threads)):
             products = (
                 means @ other.means[z].T for z, means in self.means.items() if z in other.means
             )
@@ -103,6 +99,10 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+def blas_threads(count: int) -> Any:
+    return _blas().limit(limits=count)
 
 
 def _on_matrices(metric: Callable[..., Any], sample: np.ndarray) -> Callable[..., Any]:
@@ -125,7 +125,7 @@ class CallableBlock:
 
     def _given(self, left: Features, right: Features) -> Given:
         matrix = np.asarray(
-            self.metric(*(side.values.astype(float) for side in (left, right))), float
+            self.metric(left.values.astype(float), right.values.astype(float)), float
         )
         if matrix.shape != (len(left.values), len(right.values)):
             raise InputError("a metric must give one number for each pair of rows")

@@ -41,9 +41,9 @@ class Kernel:
     def __post_init__(self) -> None:
         if not callable(self.metric):
             check_choice("metric", self.metric, METRICS)
-        rules = {"degree": "positive", "coef0": "finite"} | (
-            {} if self.gamma is None else {"gamma": "positive"}
-        )
+        rules = {"degree": "positive", "coef0": "finite"}
+        if self.gamma is not None:
+            rules["gamma"] = "positive"
         for name, rule in rules.items():
             vars(self)[name] = float(checked(name, getattr(self, name), rule, ndim=0))
         vars(self)["dtype"] = float_dtype(self.dtype)
@@ -65,15 +65,7 @@ class Kernel:
         Each is `Features`, an open dataset, or a list of (atoms, F) arrays. A vector in that list,
         or a row of a plain matrix, counts as a structure with one row.
         """
-        comparison = Comparison(self, X, Y, threads)
-        result = np.empty(comparison.shape, self.dtype)
-        for a, b, values in comparison.blocks():
-            if values.shape == result.shape:
-                return values
-            result[a, b] = values
-            if comparison.symmetric and a != b:
-                result[b, a] = values.T
-        return result
+        return Comparison(self, X, Y, threads).matrix()
 
     def local_similarities(self, A: Any, B: Any) -> np.ndarray:
         """The matrix C of two structures, each an (atoms, F) array or `Features` of length one."""

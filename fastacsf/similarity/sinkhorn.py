@@ -237,7 +237,7 @@ def estimate_potentials(pair: Pair, out: np.ndarray) -> None:
     old_alpha = alpha = (pair.high - pair.low) / 300
     for _ in range(3):
         _rebuild(pair, old_alpha, alpha)
-        for _ in range(8):
+        for _ in range(6):
             _balance_rows(pair)
             if _balance_columns(pair):
                 break

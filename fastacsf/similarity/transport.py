@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import Int, jit
-from ..runtime.maths import lane_max, where
+from ..runtime.maths import lane_max, maximum, where
 from ..runtime.memory import broadcast, lane, load, store
 from ..runtime.simd import Vec, lane_numbers
 from .pair import ABSENT, LANES, Pair, add_scaled, fill
@@ -52,18 +52,27 @@ def _best_lane(values: Vec, indices: Vec) -> tuple[float, Int]:
 
 
 @jit
-def _best_entry(
-    pair: Pair, first: int, last: int, by_row: float, by_column: np.ndarray
-) -> tuple[float, int]:
-    """The largest C_ij − by_row × π_i + by_column[j] in some rows, and its i × MAX_ATOMS + j."""
-    best = broadcast(by_column, ABSENT)
-    lanes = found = lane_numbers(best)
+def _best_column(pair: Pair, row: int, bonus: np.ndarray) -> Int:
+    """The j with the largest C_ij + bonus[j]."""
+    best = broadcast(bonus, ABSENT)
+    columns = found = lane_numbers(best)
+    for at in range(0, pair.m, LANES):
+        gains = load(pair.similarity, (row, at)) + load(bonus, at)
+        found, best = where(gains > best, columns, found), maximum(gains, best)
+        columns += LANES
+    return _best_lane(best, found)[1]
+
+
+@jit
+def _best_row(pair: Pair, first: int, last: int, of_columns: np.ndarray) -> tuple[float, Int]:
+    """The largest gain in some rows, and the row that has it."""
+    best = found = broadcast(of_columns, ABSENT)
     for i in range(first, last):
-        indices, offset = lanes + i * MAX_ATOMS, by_row * pair.vectors[_POTENTIAL, np.uint32(i)]
+        gains = broadcast(of_columns, ABSENT)
         for at in range(0, pair.m, LANES):
-            gains = load(pair.similarity, (i, at)) + (load(by_column, at) - offset)
-            found, best = where(gains > best, indices, found), where(gains > best, gains, best)
-            indices += LANES
+            gains = maximum(load(pair.similarity, (i, at)) + load(of_columns, at), gains)
+        gains -= pair.vectors[_POTENTIAL, np.uint32(i)]
+        found, best = where(gains > best, i, found), maximum(gains, best)
     return _best_lane(best, found)
 
 
@@ -90,7 +99,7 @@ def _greedy_tree(pair: Pair, unit: int) -> None:
     flow[n + m - 1] += n
     row = root = 0
     for step in range(n + m - 1):
-        column = n + _best_entry(pair, row, row + 1, 0.0, price)[1] % MAX_ATOMS
+        column = n + _best_column(pair, row, price)
         child, root = (row, column) if flow[row] < flow[column] else (column, row)
         if child == row:
             row += 1
@@ -199,13 +208,13 @@ def solve_exact(_: Exact, pair: Pair) -> float:
     negligible = 1e-12 * max(abs(pair.low), abs(pair.high))
     of_columns = pair.vectors[_POTENTIAL, n:]
     store(of_columns, m, broadcast(of_columns, 0))
-    block, first, unimproved = min(n, max(1, 400 // m)), 0, 0
+    block, first, unimproved = min(n, max(1, 1500 // m)), 0, 0
     while unimproved < n:
         last = min(first + block, n)
-        gain, entry = _best_entry(pair, first, last, 1.0, of_columns)
+        gain, row = _best_row(pair, first, last, of_columns)
         unimproved = unimproved + last - first if gain <= negligible else 0
         if gain > negligible:
-            _pivot(pair, entry // MAX_ATOMS, n + entry % MAX_ATOMS, gain)
+            _pivot(pair, row, n + _best_column(pair, row, of_columns), gain)
         first = last if last < n else 0
 
     value, flow = 0.0, pair.vectors[_FLOW]
