@@ -44,29 +44,18 @@ def coverage(acsf: ACSF, structures: Any = ()) -> Any:
     distances, angles = distances_and_angles(acsf.engine.walk(batch, centers, None), reach)
     lengths, turns = np.linspace(0.02, 1, 500) * acsf.cutoff, np.linspace(0, np.pi, 361)
     shapes, near = curves(acsf.blocks, lengths, turns), lengths <= reach
+    of_arms = lengths[near], shapes.three_body[:, near], distances
+    of_angles = np.degrees(turns), shapes.angular, np.degrees(angles)
     panels = [
-        ("Two-body functions", "distance (Å)", lengths, shapes.two_body, distances),
-        (
-            "Three-body: radial factors",
-            "arm length (Å)",
-            lengths[near],
-            shapes.three_body[:, near],
-            distances,
-        ),
-        (
-            "Three-body: angular factors",
-            "angle (°)",
-            np.degrees(turns),
-            shapes.angular,
-            np.degrees(angles),
-        ),
+        ("Two-body functions", "distance (Å)", (lengths, shapes.two_body, distances)),
+        ("Three-body: radial factors", "arm length (Å)", of_arms),
+        ("Three-body: angular factors", "angle (°)", of_angles),
     ]
-    panels = [panel for panel in panels if panel[3].size]
+    panels = [(title, label, content) for title, label, content in panels if content[1].size]
     figure = _figure(3.7 * len(panels), 2.9)
-    for axes, (title, label, *content) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True
-    ):
-        _panel(axes, *content)  # type: ignore[arg-type]
+    for number, (title, label, content) in enumerate(panels, 1):
+        axes = figure.add_subplot(1, len(panels), number)
+        _panel(axes, *content)
         axes.set(title=title, xlabel=label)
     if atoms:
         figure.axes[0].legend(frameon=False)
@@ -95,10 +84,8 @@ def heat_map(acsf: ACSF, features: Rows, index: int = 0) -> Any:
         for n, b in zip(names or [""], blocks, strict=True)
         if b.any() or not one.values.any()
     ]
-    values, edges = (
-        np.hstack([b for _, b in shown]),
-        np.cumsum([0, *(b.shape[1] for _, b in shown)]),
-    )
+    values = np.hstack([block for _, block in shown])
+    edges = np.cumsum([0, *(block.shape[1] for _, block in shown)])
     figure = _figure(10, 1.6 + 0.17 * min(len(values), 30))
     axes, scale = figure.subplots(), require("matplotlib.colors", "plot").PowerNorm(0.5)
     image = axes.imshow(values, aspect="auto", cmap="magma_r", norm=scale, interpolation="nearest")

@@ -10,10 +10,8 @@ from .features import POOLS
 from .pipeline.recipe import pooled
 from .structures import as_structures
 
-_base, _validation = (
-    require("sklearn.base", "sklearn"),
-    require("sklearn.utils.validation", "sklearn"),
-)
+_base = require("sklearn.base", "sklearn")
+_validation = require("sklearn.utils.validation", "sklearn")
 
 
 class ACSFTransformer(_base.TransformerMixin, _base.BaseEstimator):  # type: ignore[name-defined]

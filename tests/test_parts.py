@@ -57,7 +57,7 @@ def test_the_last_shard_reads_only_its_share(tmp_path, acsf, monkeypatch):
         scanned.append(ends[-1] - at)
         return find_frames(text, ends, at, frames)
 
-    monkeypatch.setattr(xyz, "find_frames", watched)
+    monkeypatch.setattr(xyz.stream, "find_frames", watched)
     fa.featurize(QM9, tmp_path / "out", acsf, part_atoms=100, shard="9/10")
     assert 0 < sum(scanned) < QM9.stat().st_size / 8
 

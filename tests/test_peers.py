@@ -65,6 +65,7 @@ def test_drop_in_attributes(pair):
     assert np.array_equal(mine.g4_params, theirs.g4_params)
     atoms = samples.crystal()
     assert_same(pickle.loads(pickle.dumps(mine)).create(atoms, n_jobs=-1), theirs.create(atoms))
+    assert_same(mine.create_single(atoms, [1]), theirs.create_single(atoms, [1]))
     with pytest.raises(ValueError, match="cutoff"):
         mine.r_cut = -1
     mine.r_cut = 3.0

@@ -77,6 +77,7 @@ def test_transformer_in_a_grid_search(qm9):
         assert search.fit(structures, qm9.sizes).best_params_["acsftransformer__pool"] == "sum"
     fitted = clone(ACSFTransformer(fa.ACSF.ani2x())).fit(qm9)
     assert np.array_equal(fitted.transform(qm9), fitted.acsf_.compute(qm9).pool())
+    assert tuple(fitted.get_feature_names_out()) == fitted.acsf_.columns
     assert ACSFTransformer().fit(qm9[:1]).acsf_.species == ("H", "C")
 
 

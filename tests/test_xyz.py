@@ -3,8 +3,8 @@ import pytest
 
 import fastacsf as fa
 from fastacsf.readers import xyz
-from fastacsf.readers.common import Options
-from fastacsf.readers.sources import find_sources
+from fastacsf.readers.finding import find_sources
+from fastacsf.readers.options import Options
 
 ATOMS = "O 0.0 0.5 -1.25\nH 1.0 0.0 0.0\nCl 0.0 2.0 0.0\n"
 CLEAN = f"3\nfirst\n{ATOMS}3\nsecond\n{ATOMS}"
@@ -187,7 +187,7 @@ def random_text(rng, frames):
 @pytest.mark.parametrize("seed", range(12))
 def test_round_trip_across_blocks_and_byte_ranges(read, tmp_path, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(xyz, "BLOCK_BYTES", int(rng.integers(32, 900)))
+    monkeypatch.setattr(xyz.stream, "BLOCK_BYTES", int(rng.integers(32, 900)))
     text, sizes, positions = random_text(rng, 60)
     whole, source = read(text), find_sources(tmp_path / "a.xyz")[0]
     cuts = [0, *np.sort(rng.integers(0, source.size, 25)).tolist(), source.size]
@@ -215,7 +215,7 @@ def plain_reading(text):
 @pytest.mark.parametrize("seed", range(4))
 def test_mutations_give_the_right_result_or_a_clear_error(read, monkeypatch, seed):
     rng, compared = np.random.default_rng(seed), 0
-    monkeypatch.setattr(xyz, "BLOCK_BYTES", 64 << 4 * seed)
+    monkeypatch.setattr(xyz.stream, "BLOCK_BYTES", 64 << 4 * seed)
     comment = "Lattice=\"9 0 0 0 9 0 0 0 9\" Properties=species:S:1:pos:R:3 e=[1,2] s='x'"
     for _ in range(250):
         text = bytearray(CLEAN.replace("first", comment).encode())

@@ -44,9 +44,8 @@ def resolve_centers(structures: Structures, centers: Any) -> tuple[np.ndarray | 
     if len(centers) and (centers[0] is None or np.ndim(centers[0])):
         return _per_structure(structures, centers)
     n_atoms, flat = len(structures.numbers), np.asarray(centers)
-    atoms = (
-        np.flatnonzero(flat) if flat.dtype == bool and len(flat) == n_atoms else _indices(centers)
-    )
+    is_mask = flat.dtype == bool and len(flat) == n_atoms
+    atoms = np.flatnonzero(flat) if is_mask else _indices(centers)
     for bad in atoms[(atoms < 0) | (atoms >= n_atoms)]:
         raise InputError(f"centre {bad} is not one of the batch's {n_atoms} atoms")
     owners = ragged.owner_of(structures.offsets, atoms)

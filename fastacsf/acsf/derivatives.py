@@ -38,16 +38,15 @@ def vjp(engine: Engine, walk: Walk, cotangent: Any) -> Gradient:
     return Gradient(*(total.astype(engine.dtype, copy=False) for total in sums))
 
 
+def _motion(name: str, given: Any, shape: tuple[int, ...]) -> np.ndarray:
+    return _argument(name, np.zeros(shape) if given is None else given, float, shape)
+
+
 def jvp(engine: Engine, walk: Walk, velocities: Any, strain_rates: Any) -> np.ndarray:
-    motion = (
-        _argument(name, np.zeros(like.shape) if given is None else given, float, like.shape)
-        for name, given, like in (
-            ("positions", velocities, walk.structures.positions),
-            ("strain", strain_rates, walk.structures.cells),
-        )
-    )
+    velocities = _motion("positions", velocities, walk.structures.positions.shape)
+    strain_rates = _motion("strain", strain_rates, walk.structures.cells.shape)
     rates = engine.output(walk, None)
-    walk.run(compute_rates, engine.workspace, engine.plan, *motion, rates)
+    walk.run(compute_rates, engine.workspace, engine.plan, velocities, strain_rates, rates)
     return rates
 
 
@@ -67,10 +66,10 @@ def entry_offsets(engine: Engine, walk: Walk) -> np.ndarray:
     return offsets_from(counts)
 
 
-def jacobian(engine: Engine, walk: Walk, strain: bool) -> Jacobian:
-    entries = entry_offsets(engine, walk)
+def jacobian(engine: Engine, walk: Walk, entries: np.ndarray, strain: bool) -> Jacobian:
+    """`entries` are the walk's `entry_offsets`."""
     atoms = np.empty(entries[-1], np.int64)
-    values = np.zeros((entries[-1], 3, engine.n_features), engine.dtype)
+    values = np.empty((entries[-1], 3, engine.n_features), engine.dtype)
     walk.run(compute_jacobian, engine.workspace, engine.plan, entries, atoms, values)
     by_strain = _by_strain(engine, walk) if strain else None
     return Jacobian(values, atoms, entries, walk.offsets, walk.structures.sizes, by_strain)

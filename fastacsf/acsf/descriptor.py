@@ -255,15 +255,15 @@ class ACSF:
     ) -> Jacobian:
         """The derivatives of the rows by the positions, and on request by the strain."""
         walk = self.engine.walk(structures, centers, threads)
-        return derivatives.jacobian(self.engine, walk, strain)
+        entries = derivatives.entry_offsets(self.engine, walk)
+        return derivatives.jacobian(self.engine, walk, entries, strain)
 
     def vjp(
         self, structures: Any, cotangent: Any, threads: int | None = None, centers: Any = None
     ) -> Gradient:
         """The gradient of `sum(cotangent * values)`, without forming the Jacobian."""
-        return derivatives.vjp(
-            self.engine, self.engine.walk(structures, centers, threads), cotangent
-        )
+        walk = self.engine.walk(structures, centers, threads)
+        return derivatives.vjp(self.engine, walk, cotangent)
 
     def jvp(
         self,

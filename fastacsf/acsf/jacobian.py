@@ -14,8 +14,9 @@ from .slopes import (
     pair_slopes,
     prepare_runs,
 )
+from .sums import add_to_tile, pair_block
 from .tables import Plan, Stage
-from .triples import add_to_tile, pair_block, queue_from_arms, select_arms
+from .triples import queue_from_arms, select_arms
 from .workspace import HASH_SLOTS
 
 
@@ -110,6 +111,8 @@ def compute_jacobian(
         entries, origin = values[first : first + count], search.batch.offsets[work.walker.structure]
         for entry in range(count):
             atoms[first + entry] = work.entry_atom[entry] - origin
+            for axis in range(3):
+                entries[entry, axis][:] = 0
 
         _all_pairs(plan.pair_stages, (work, entries))
         _all_triples(plan.triple_stages, (work, entries))

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ..neighbors.lattice import dot
 from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
 from ..runtime.jit import Record, jit, unrolled
 from ..runtime.memory import broadcast, gather, width
 from ..runtime.parallel import parallel
-from ..runtime.simd import Vec, traced
+from ..runtime.simd import Vec
 from .slopes import (
     add_rates,
     evaluate_rates,
@@ -15,13 +16,9 @@ from .slopes import (
     pair_slopes,
     prepare_runs,
 )
+from .sums import add_to_tile, pair_block, pair_tile
 from .tables import Plan, Stage
-from .triples import add_to_tile, pair_block, pair_tile, queue_unordered, select_arms
-
-
-@traced
-def _dot(u: tuple[Vec, ...], v: tuple[Vec, ...]) -> Vec:
-    return u[0] * v[0] + u[1] * v[1] + u[2] * v[2]
+from .triples import queue_unordered, select_arms
 
 
 @jit
@@ -59,8 +56,8 @@ def _move_triples(stage: Stage, work: Record, row: np.ndarray) -> None:
                 of_j, of_k = hinges(triples, at)
                 j_moves = _gather_vectors(work.vectors, triples.j, at)
                 k_moves = _gather_vectors(work.vectors, triples.k, at)
-                turning = _dot(of_j.turn, j_moves) + _dot(of_k.turn, k_moves)
-                motion = _dot(of_j.stretch, j_moves), _dot(of_k.stretch, k_moves), turning
+                turning = dot(of_j.turn, j_moves) + dot(of_k.turn, k_moves)
+                motion = dot(of_j.stretch, j_moves), dot(of_k.stretch, k_moves), turning
                 evaluate_rates(stage.groups[group], triples, at, motion, 0)
             for piece in range(triples.pieces):
                 add_rates(stage, triples, piece, 0, row)

@@ -67,10 +67,8 @@ def _term(
     center: str, kind: int, f: dict[str, Any], cutoff: tuple[str, float], unit: float
 ) -> Term:
     neighbors = [f[name] for name in ("e1", "e2") if name in f]
-    rc, atoms = (
-        f["rc"] * unit,
-        {"center": center, "neighbors": neighbors or None, "weighted": not neighbors},
-    )
+    rc = f["rc"] * unit
+    atoms = {"center": center, "neighbors": neighbors or None, "weighted": not neighbors}
     common: dict[str, Any] = atoms
     if "subtype" in f:
         common |= {"shape": _SUBTYPES[f["subtype"]], "asymmetric": f["subtype"].endswith("a")}

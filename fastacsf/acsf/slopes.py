@@ -15,17 +15,9 @@ from ..runtime.maths import sqrt, where
 from ..runtime.memory import load, pick, store, width
 from ..runtime.simd import Vec, traced
 from .formulas import One, Triangle, radial_arguments
+from .sums import add_products, applies, pair_tile, prepared_for
 from .tables import Stage
-from .triples import (
-    Triple,
-    Wanted,
-    add_products,
-    applies,
-    next_chunk,
-    pair_tile,
-    prepared_for,
-    triple_rows,
-)
+from .triples import Triple, Wanted, next_chunk, triple_rows
 
 
 class Slopes(NamedTuple):

@@ -22,22 +22,17 @@ from ..runtime.simd import Vec, traced
 from ..runtime.tiles import paired_products
 from .formulas import Triangle, radial_arguments
 from .separated import Separated
-from .tables import Plan, Stage
-from .triples import (
-    Triple,
-    Wanted,
+from .sums import (
     add_products,
     add_to_tile,
     applies,
-    next_chunk,
     pair_block,
     pair_tile,
     piece_adder,
     prepared_for,
-    queue_unordered,
-    select_arms,
-    triple_rows,
 )
+from .tables import Plan, Stage
+from .triples import Triple, Wanted, next_chunk, queue_unordered, select_arms, triple_rows
 
 _MANY_ARMS = 32
 

@@ -22,8 +22,9 @@ from ..runtime.memory import (
 from ..runtime.parallel import parallel, share_of
 from ..runtime.simd import lane_numbers, lane_sum
 from .slopes import Hinge, hinges, next_slopes, pair_slopes, prepare_runs
+from .sums import pair_block, pair_tile
 from .tables import Plan, Stage
-from .triples import pair_block, pair_tile, queue_unordered, select_arms
+from .triples import queue_unordered, select_arms
 
 _BY_A, _BY_B, _BY_THETA = range(3)
 _CLAIM = 16

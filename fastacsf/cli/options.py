@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,9 @@ from ..acsf.descriptor import ACSF, PRESETS
 from ..elements import symbols_of
 from ..errors import InputError, require
 from ..readers import arrays, xyz
+from ..readers.finding import find_sources
 from ..readers.formats import reader_of
 from ..readers.front import iread
-from ..readers.sources import find_sources
 from ..runtime.threads import resolve_threads
 from ..similarity.kernels import AverageKernel, BestMatchKernel, Kernel, REMatchKernel, SumKernel
 from ..similarity.metrics import METRICS
@@ -108,17 +109,7 @@ kernel = _group(
 
 
 def take_kernel(options: dict[str, Any]) -> Kernel:
-    names = (
-        "kind",
-        "alpha",
-        "metric",
-        "gamma",
-        "degree",
-        "coef0",
-        "normalize",
-        "match_species",
-        "dtype",
-    )
+    names = "kind", "alpha", *(field.name for field in fields(Kernel))
     given = {name: value for name, value in take(options, *names).items() if value is not None}
     kind, metric = given.pop("kind"), given["metric"]
     unused = ["alpha"] * (kind != "rematch") + ["gamma"] * (metric in ("cosine", "linear"))
@@ -149,11 +140,7 @@ def _n2p2_unit(
     inputs: Sequence[str], config_unit: str | None, length_unit: str | None
 ) -> str | None:
     rescaled = not config_unit and length_unit and angstroms_per(length_unit) != 1
-    if (
-        rescaled
-        and inputs
-        and any(reader_of(source) in (xyz, arrays) for source in find_sources(inputs))
-    ):
+    if rescaled and inputs and {xyz, arrays} & set(map(reader_of, find_sources(inputs))):
         raise InputError(
             "--length-unit would rescale the structures as well as the input.nn. Give the unit of "
             "the input.nn as --config-unit, and --length-unit only if the structures need it"
@@ -162,9 +149,8 @@ def _n2p2_unit(
 
 
 def take_descriptor(options: dict[str, Any], inputs: Sequence[str]) -> ACSF:
-    preset, config, unit, species, dtype = take(
-        options, "preset", "config", "config_unit", "species", "dtype"
-    ).values()
+    names = "preset", "config", "config_unit", "species", "dtype"
+    preset, config, unit, species, dtype = take(options, *names).values()
     if config is None:
         preset, listed = preset or "smith", species and species.replace(",", " ").split()
         if listed is None and ACSF.needs_species(preset):

@@ -32,12 +32,8 @@ def _included(size: int, include: Any, exclude: Any) -> np.ndarray:
     if include is not None and exclude is not None:
         raise InputError("give either include or exclude, not both")
     try:
-        everyone = np.arange(size)
-        atoms = (
-            np.delete(everyone, [] if exclude is None else exclude)
-            if include is None
-            else everyone[include]
-        )
+        atoms = np.arange(size)[slice(None) if include is None else include]
+        atoms = np.delete(atoms, [] if exclude is None else exclude)
     except IndexError:
         raise InputError(f"include and exclude must be indices of the {size} atoms") from None
     if not len(atoms):
@@ -98,8 +94,8 @@ class ACSF:
         if self.species is None or isinstance(self.species, str):
             raise InputError("species must be a list of symbols or atomic numbers")
         numbers = {atomic_number(element) for element in self.species}
-        tables = (getattr(self, name) for name in _PARAMETERS)
-        return descriptor.ACSF.behler(numbers, self.r_cut, *tables, dtype=float_dtype(self.dtype))  # type: ignore[misc]
+        tables = {name.removesuffix("_params"): getattr(self, name) for name in _PARAMETERS}
+        return descriptor.ACSF.behler(numbers, self.r_cut, **tables, dtype=float_dtype(self.dtype))
 
     def get_number_of_features(self) -> int:
         return self._acsf.n_features
@@ -120,19 +116,16 @@ class ACSF:
         convert = require("sparse", "dscribe").COO.from_numpy if self.sparse else np.asarray
         if len(arrays) == 1:
             return convert(arrays[0])
-        return (
-            convert(np.asarray(arrays))
-            if len({a.shape for a in arrays}) == 1
-            else list(map(convert, arrays))
-        )
+        if len({array.shape for array in arrays}) == 1:
+            return convert(np.asarray(arrays))
+        return list(map(convert, arrays))
 
     def _values(self, structures: Structures, centers: Any, threads: int) -> Any:
         features = self._acsf.compute(structures, centers, threads=threads)
         cuts = features.offsets.tolist()
         if len(cuts) > 1 and cuts == [cuts[1] * index for index in range(len(cuts))]:
-            return self._shaped(
-                features.values.reshape(len(features), cuts[1], features.n_features)
-            )
+            shape = len(features), cuts[1], features.n_features
+            return self._shaped(features.values.reshape(shape))
         return self._shaped([features.values[start:stop] for start, stop in pairwise(cuts)])
 
     def create(

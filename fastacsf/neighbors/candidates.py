@@ -94,7 +94,7 @@ def _list_bin(
 ) -> int:
     """Add one image of a bin's atoms, if they are near the box. Returns the new count."""
     for start in range(slots[0], slots[1], PADDING):
-        near = 0  # tested before any is stored, so that no test waits for the one before
+        near = np.int64(0)  # tested before any is stored, so that no test waits for the one before
         for i in range(min(PADDING, slots[1] - start)):
             atom = np.uint64(cells.order[np.uint64(start + i)])
             squared = _squared_distance_to(into.box, plus(shift, 1.0, row(cells.wrapped, atom)))

@@ -1,7 +1,7 @@
 """`featurize`: from input files to one feature file, or to a folder of parts."""
 
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import chain
@@ -11,7 +11,8 @@ from typing import Any
 
 from ..acsf.descriptor import ACSF
 from ..errors import InputError, StructureError
-from ..readers.common import Item, Options
+from ..readers.items import Item
+from ..readers.options import Options
 from ..store.folder import Folder
 from ..store.sealing import Draft, check_space, claim
 from ..structures import Structures
@@ -49,24 +50,18 @@ class _MakeParts:
     folder: Folder
     threads: int
 
-    def __call__(self, indices: Sequence[int], progress: Progress) -> Summary:
+    def _outputs(self, indices: Sequence[int]) -> Iterator[Output]:
         parts = [Part(*self.folder.plan[index]) for index in indices]
-        outputs = (
-            Output(
-                Draft(self.folder.part_path(index)),
-                self.folder.stamp(index) | ({"continues": 1} if part.continues else {}),
-                items,
-            )
-            for index, part, items in zip(
-                indices, parts, self.inputs.read_parts(parts), strict=True
-            )
-        )
+        for index, part, items in zip(indices, parts, self.inputs.read_parts(parts), strict=True):
+            stamp = self.folder.stamp(index) | ({"continues": 1} if part.continues else {})
+            yield Output(Draft(self.folder.part_path(index)), stamp, items)
+
+    def __call__(self, indices: Sequence[int], progress: Progress) -> Summary:
         try:
-            return stream(outputs, self.recipe, self.threads, progress)
+            return stream(self._outputs(indices), self.recipe, self.threads, progress)
         except StructureError as error:
-            raise StructureError(
-                error.index, self.inputs.full_id(error.name), error.reason
-            ) from None
+            name = self.inputs.full_id(error.name)
+            raise StructureError(error.index, name, error.reason) from None
 
 
 def featurize(
@@ -97,10 +92,8 @@ def featurize(
     """
     recipe = Recipe(acsf, pool, derivatives or strain, strain, compress, skip_bad)
     share = scheduling.parse_shard(output, shard, executor, overwrite)
-    source, target = (
-        open_inputs(inputs, Options.of(keep, length_unit, types)),
-        Path(output).absolute(),
-    )
+    source = open_inputs(inputs, Options.of(keep, length_unit, types))
+    target = Path(output).absolute()
     scheduling.check_apart(target, source.paths)
     atoms, threads = sum(source.atoms_by_source), scheduling.choose_threads(threads, executor)
 
@@ -113,9 +106,8 @@ def featurize(
         if source.rereadable:
             _check_fits(target.parent, recipe, atoms, source.items())
         with Progress(atoms or None, "atoms", progress) as bar:
-            return stream(
-                [Output(Draft(target, overwrite), {}, source.items())], recipe, threads, bar
-            )
+            whole = Output(Draft(target, overwrite), {}, source.items())
+            return stream([whole], recipe, threads, bar)
 
     if not source.rereadable:
         raise InputError("a pipe cannot be resumed, so it needs a single output file")
@@ -126,15 +118,13 @@ def featurize(
     folder = Folder.start(target, settings, lambda: source.plan(size), overwrite)
     todo = {index: Part(*folder.plan[index]) for index in scheduling.remaining(folder, share)}
     sizes = {index: part.atoms for index, part in todo.items()}
-    _check_fits(
-        target, recipe, sum(sizes.values()), chain.from_iterable(source.read_parts(todo.values()))
-    )
+    items = chain.from_iterable(source.read_parts(todo.values()))
+    _check_fits(target, recipe, sum(sizes.values()), items)
     streamed = any(part.unit == "items" for part in todo.values())
     task = _MakeParts(source, recipe, folder, threads)
     most_tasks = _MOST_STREAM_TASKS if streamed else _WANTED_PARTS
-    done = sum(
-        scheduling.run_parts(task, sizes, "atoms", executor, progress, most_tasks), Summary()
-    )
+    summaries = scheduling.run_parts(task, sizes, "atoms", executor, progress, most_tasks)
+    done = sum(summaries, Summary())
     if done.skipped and not done.structures and done.parts == len(folder):
         raise nothing_left(done)
     return done

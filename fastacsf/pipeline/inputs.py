@@ -13,9 +13,11 @@ from zlib_ng.zlib_ng import crc32
 from ..errors import InputError
 from ..ragged import spans
 from ..readers import arrays, xyz
-from ..readers.common import Item, Options, Source, missing_label
+from ..readers.finding import Inputs, find_sources, paths_of
 from ..readers.formats import guarded, read_sources, reader_of
-from ..readers.sources import Inputs, find_sources, paths_of
+from ..readers.items import Item, missing_label
+from ..readers.options import Options
+from ..readers.source import Source
 from ..readers.through_ase import from_images
 from ..store.layout import checksum
 from ..structures import Structures, as_structures
@@ -115,10 +117,7 @@ class Files:
     def plan(self, part_atoms: int) -> list[Part]:
         parts: list[Part] = []
         for index, atoms in enumerate(self.atoms_by_source):
-            joinable = (
-                parts and parts[-1].unit == "sources" and parts[-1].atoms + atoms <= part_atoms
-            )
-            if joinable:
+            if parts and parts[-1].unit == "sources" and parts[-1].atoms + atoms <= part_atoms:
                 parts[-1] = parts[-1]._replace(last=index + 1, atoms=parts[-1].atoms + atoms)
             elif atoms <= part_atoms:
                 parts.append(Part(index, index + 1, atoms))
@@ -150,9 +149,8 @@ class Files:
             elif part.unit == "bytes":
                 yield xyz.read_bytes(source, part.start, part.stop, options)
             elif part.unit == "structures":
-                yield guarded(
-                    source.name, partial(arrays.read, source, options, part.start, part.stop)
-                )
+                read = partial(arrays.read, source, options, part.start, part.stop)
+                yield guarded(source.name, read)
             else:
                 if part.first not in cursors:
                     cursors = {part.first: _Cursor(read_sources([source], options))}
@@ -162,13 +160,12 @@ class Files:
         """For a message: `source@byte:i` as `source:frame`, by counting the frames before."""
         start, _, frame = name.rpartition(":")
         file, _, byte = start.rpartition("@")
-        for source in (
-            source for source in self.sources if source.name == file and byte.isdecimal()
-        ):
-            head = source._replace(size=int(byte))
-            before = sum(map(_length, xyz.read_bytes(head, 0, head.size, self.options)))
-            return f"{source.name}:{before + int(frame)}"
-        return name
+        source = next((source for source in self.sources if source.name == file), None)
+        if source is None or not byte.isdecimal():
+            return name
+        head = source._replace(size=int(byte))
+        before = sum(map(_length, xyz.read_bytes(head, 0, head.size, self.options)))
+        return f"{source.name}:{before + int(frame)}"
 
 
 class InMemory:
@@ -178,11 +175,8 @@ class InMemory:
     rereadable = True
 
     def __init__(self, given: Any, keep: Sequence[str]) -> None:
-        batch = (
-            from_images(given, keep)
-            if keep and not isinstance(given, Structures)
-            else as_structures(given)
-        )
+        needs_labels = keep and not isinstance(given, Structures)
+        batch = from_images(given, keep) if needs_labels else as_structures(given)
         for name in (name for name in keep if name not in batch.label_layout()):
             raise missing_label(batch.ids[0], name, batch.label_layout())
         arrays = batch.numbers, batch.positions, batch.offsets, batch.cells, batch.pbc, batch.ids
@@ -194,10 +188,8 @@ class InMemory:
 
     def describe(self) -> dict[str, Any]:
         held = self.structures
-        fields = {
-            name: getattr(held, name)
-            for name in ("numbers", "positions", "offsets", "cells", "pbc", "ids")
-        }
+        names = "numbers", "positions", "offsets", "cells", "pbc", "ids"
+        fields = {name: getattr(held, name) for name in names}
         fields |= {f"label {k}": v for k, v in (held.properties | held.atom_properties).items()}
         return {"input checksum": {name: checksum(values) for name, values in fields.items()}}
 

@@ -76,14 +76,8 @@ class _MakeParts:
         comparison = Comparison(self.kernel, self.datasets[0], self.datasets[1], self.threads)
         for index in indices:
             spans = [slice(*band) for band in self.folder.plan[index]]
-            _write(
-                comparison,
-                self.folder.part_path(index),
-                spans,
-                self.folder.stamp(index),
-                True,
-                progress,
-            )
+            path, stamp = self.folder.part_path(index), self.folder.stamp(index)
+            _write(comparison, path, spans, stamp, overwrite=True, progress=progress)
 
 
 def write_kernel(
@@ -103,10 +97,8 @@ def write_kernel(
     X and Y are paths of feature files, or anything that a kernel takes. A folder resumes and shards
     as in `featurize`. Returns the matrix's shape.
     """
-    share, target = (
-        scheduling.parse_shard(output, shard, executor, overwrite),
-        Path(output).absolute(),
-    )
+    share = scheduling.parse_shard(output, shard, executor, overwrite)
+    target = Path(output).absolute()
     sides = [Dataset(side) if isinstance(side, str | PathLike) else side for side in (X, Y)]
     files = [side for side in sides if isinstance(side, Dataset)]
     scheduling.check_apart(target, [data.path for data in files])

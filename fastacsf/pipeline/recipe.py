@@ -61,10 +61,8 @@ class Recipe:
 
     def header(self) -> Arrays:
         """Every dataset with no rows yet, so that even an empty file has them."""
-        none, rows = (
-            np.empty(0, np.int64),
-            np.empty((0, 3, 3, self.acsf.n_features), self.acsf.dtype),
-        )
+        none = np.empty(0, np.int64)
+        rows = np.empty((0, 3, 3, self.acsf.n_features), self.acsf.dtype)
         arrays = structure_arrays(Structures.concatenate([])) | {"features": rows[:, 0, 0]}
         if self.derivatives:
             arrays |= {
@@ -86,9 +84,8 @@ class Recipe:
         sums = np.zeros((len(batch) if self.pool else 0, self.acsf.n_features))
         for start in range(0, walk.n_rows, step):
             piece, free = walk.rows(start, min(start + step, walk.n_rows)), next(space)
-            values = engine.compute(
-                piece, free[: piece.n_rows] if piece.n_rows <= len(free) else None
-            ).values
+            out = free[: piece.n_rows] if piece.n_rows <= len(free) else None
+            values = engine.compute(piece, out).values
             if self.pool:
                 pooling.add_rows(values, piece.offsets, sums, threads)
             else:
@@ -102,9 +99,8 @@ class Recipe:
     def _jacobian(self, walk: Walk) -> Iterator[Arrays]:
         entries = derivatives.entry_offsets(self.acsf.engine, walk)
         for span in spans(entries, _LARGEST_JACOBIAN_PIECE // (3 * self.row_bytes)):
-            piece = derivatives.jacobian(
-                self.acsf.engine, walk.rows(span.start, span.stop), self.strain
-            )
+            rows, cuts = walk.rows(span.start, span.stop), entries[span.start : span.stop + 1]
+            piece = derivatives.jacobian(self.acsf.engine, rows, cuts - cuts[0], self.strain)
             arrays = {
                 "values": piece.values,
                 "atoms": piece.atoms,
@@ -126,12 +122,9 @@ def pooled(acsf: ACSF, structures: Structures, how: str, threads: int | None) ->
 
 
 def structure_arrays(batch: Structures) -> Arrays:
-    arrays = {
-        name: getattr(batch, name) for name in ("numbers", "positions", "cells", "pbc", "ids")
-    }
-    for group, labels in (
-        (STRUCTURE_LABELS, batch.properties),
-        (ATOM_LABELS, batch.atom_properties),
-    ):
+    fields = "numbers", "positions", "cells", "pbc", "ids"
+    arrays = {name: getattr(batch, name) for name in fields}
+    groups = {STRUCTURE_LABELS: batch.properties, ATOM_LABELS: batch.atom_properties}
+    for group, labels in groups.items():
         arrays |= {label_path(group, name): values for name, values in labels.items()}
     return arrays | {"offsets": batch.sizes}

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError, StructureError
-from ..readers.common import Item
 from ..readers.front import checked, rebatched
+from ..readers.items import Item
 from ..store.sealing import Draft
 from ..store.writer import Compressor, Writer
 from ..structures import Structures

@@ -13,7 +13,9 @@ from ..errors import InputError
 from ..ragged import spans
 from ..store.dataset import Dataset
 from . import conformers
-from .common import Item, Options, Source, bad, library_errors, missing_label
+from .items import Item, bad, library_errors, missing_label
+from .options import Options
+from .source import Source
 
 _ATOMS_AT_ONCE = 1 << 17
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..elements import SYMBOLS
 from ..errors import InputError
-from .common import TYPES_REMEDY, NeedsOptionError, Options
+from .options import TYPES_REMEDY, NeedsOptionError, Options
 
 
 def _element(name: str, residue: str, options: Options) -> int:
@@ -18,9 +18,8 @@ def _element(name: str, residue: str, options: Options) -> int:
     if name in options.types:
         return options.types[name]
     is_ion = letters.upper() == "".join(filter(str.isalpha, residue)).upper()
-    if letters.capitalize() in SYMBOLS and (
-        is_ion or letters in SYMBOLS or letters in ("CL", "BR")
-    ):
+    is_plain = is_ion or letters in SYMBOLS or letters in ("CL", "BR")
+    if is_plain and letters.capitalize() in SYMBOLS:
         return SYMBOLS.index(letters.capitalize())
     # An ion or ligand named like CAL or SOD is not known by its first letter.
     if letters[:1] in tuple("HCNOPSF") and not is_ion and letters not in ("FE", "SI", "SE"):

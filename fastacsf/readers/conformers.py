@@ -8,7 +8,9 @@ import numpy as np
 
 from ..errors import InputError
 from ..structures import Structures, as_label
-from .common import Item, Options, Source, bad, is_per_atom, missing_label, numbered
+from .items import Item, bad, is_per_atom, missing_label, numbered
+from .options import Options
+from .source import Source
 
 _POSITIONS = ("coordinates", "conformations", "coords", "R")
 _ELEMENTS = ("atomic_numbers", "species", "nuclear_charges", "z")

@@ -6,8 +6,10 @@ from typing import Any
 
 from ..errors import InputError, StructureError
 from . import arrays, n2p2, sdf, through_ase, xyz
-from .common import Item, NeedsOptionError, Options, Source, bad, library_errors
-from .sources import is_archive, members
+from .finding import is_archive, members
+from .items import Item, bad, library_errors
+from .options import NeedsOptionError, Options
+from .source import Source
 
 _BY_SUFFIX = {
     **dict.fromkeys(("xyz", "extxyz", "exyz", "trj"), xyz),

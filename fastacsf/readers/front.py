@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 from ..errors import InputError, StructureError
 from ..ragged import spans
 from ..structures import Structures
-from .common import Item, MissingLabelError, Options, bad
+from .finding import Inputs, find_sources
 from .formats import read_sources
-from .sources import Inputs, find_sources
+from .items import Item, MissingLabelError, bad
+from .options import Options
 
 logger = logging.getLogger("fastacsf")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..elements import SYMBOLS
 from ..errors import InputError
-from .common import Options, type_ids_error
+from .options import Options, type_ids_error
 
 _MASS_TOLERANCE = 0.015  # tells 14.007 from the 14.027 of a united-atom CH2
 
@@ -20,11 +20,8 @@ def is_data_file(path: Path) -> bool:
 
 
 def _with_types(atoms: Any, named: bool, options: Options) -> Any:
-    if (
-        "type" in atoms.arrays
-        and options.types
-        and (not named or any(map(str.isdecimal, options.types)))
-    ):
+    maps_ids = options.types and (not named or any(map(str.isdecimal, options.types)))
+    if maps_ids and "type" in atoms.arrays:
         atoms.numbers = [options.element(str(kind)) for kind in atoms.arrays["type"]]
     elif not named:
         raise type_ids_error()

@@ -7,7 +7,9 @@ from functools import partial
 import numpy as np
 
 from ..errors import InputError
-from .common import Frame, Item, NeedsOptionError, Options, Source, bad, item_of
+from .items import Frame, Item, bad, item_of
+from .options import NeedsOptionError, Options
+from .source import Source
 
 Line = tuple[int, list[str]]
 

@@ -6,7 +6,9 @@ from functools import partial
 from typing import Any
 
 from ..errors import InputError, require
-from .common import Frame, Item, Options, Source, item_of
+from .items import Frame, Item, item_of
+from .options import Options
+from .source import Source
 
 
 def _frame(chem: Any, record: list[str], first_line: int, options: Options) -> Frame:

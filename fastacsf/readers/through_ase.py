@@ -13,7 +13,9 @@ import numpy as np
 from ..errors import InputError
 from ..structures import Structures
 from . import biomolecules, lammps, n2p2, xyz
-from .common import Frame, Item, NeedsOptionError, Options, Source, is_per_atom, item_of
+from .items import Frame, Item, is_per_atom, item_of
+from .options import NeedsOptionError, Options
+from .source import Source
 
 _OUR_OWN = {"extxyz": lambda source, options: xyz.read([source], options), "runnerdata": n2p2.read}
 _UNITLESS = ("lammps-dump-text", "lammps-data")

@@ -23,9 +23,8 @@ TINY = 1e-30
 
 @cache
 def _fit(function: Callable[[Any], Any], low: float, high: float, degree: int) -> list[Any]:
-    return (
-        Chebyshev.interpolate(function, degree, (low, high)).convert(kind=Polynomial).coef.tolist()
-    )
+    series = Chebyshev.interpolate(function, degree, (low, high))
+    return series.convert(kind=Polynomial).coef.tolist()
 
 
 def _approximate(

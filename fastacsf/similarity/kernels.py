@@ -12,7 +12,6 @@ from ..features import Features
 from .blocks import CallableBlock, MeanBlock, PackedBlock
 from .comparison import Comparison
 from .metrics import METRICS
-from .pair import Pair
 from .sinkhorn import Entropic
 from .tiles import WIDEST, Given, Uniform, match
 from .transport import MAX_ATOMS, Exact
@@ -93,9 +92,7 @@ class Kernel:
             raise ConvergenceError("REMatch did not converge for this pair")
         coupling = np.full(matrix.shape, 1 / matrix.size)
         if scratch.vectors.any():  # a solver was needed
-            coupling = self.solver.coupling(
-                Pair(*matrix.shape, 0, 0, 0, *(a[0] for a in scratch[1:]))
-            )
+            coupling = self.solver.coupling(scratch.last_pair(*matrix.shape))
         return float(values[0, 0]) * (matrix.size if self.summed else 1), coupling
 
     def coupling(self, A: Any, B: Any) -> np.ndarray:

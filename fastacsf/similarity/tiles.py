@@ -54,6 +54,10 @@ class Scratch(NamedTuple):
     vectors: np.ndarray
     links: np.ndarray
 
+    def last_pair(self, n: int, m: int) -> Pair:
+        """What the first thread's solver left behind."""
+        return Pair(n, m, math.nan, math.nan, math.nan, *(arrays[0] for arrays in self[1:]))
+
 
 class Job(NamedTuple):
     source: Any
@@ -132,17 +136,10 @@ def _padded(length: int) -> int:
 
 
 def _scratch(source: Any, solver: Any, n: int, m: int, threads: int) -> Scratch:
-    given = isinstance(source, Given)
+    given, columns = isinstance(source, Given), _padded(min(m, WIDEST * n))
     tile = [1 if given else _padded(max(length, TILE_ROWS) + _MARGIN) for length in (n, m)]
-    columns, per_node = _padded(min(m, WIDEST * n)), (VECTORS, _padded(n + m + LANES))
-    shapes = (
-        tile,
-        (max(n, m), columns),
-        (max(n, m), columns),
-        (columns, columns),
-        per_node,
-        per_node,
-    )
+    matrix, per_node = (max(n, m), columns), (VECTORS, _padded(n + m + LANES))
+    shapes = tile, matrix, matrix, (columns, columns), per_node, per_node
     dtypes = float, float, float if given else solver.weight_dtype, float, float, np.uint32
     threads = max(1, min(threads, _SCRATCH_BYTES // (8 * sum(map(math.prod, shapes)))))
     layout = zip(shapes, map(np.dtype, dtypes), strict=True)

@@ -172,9 +172,8 @@ class Dataset(Rows):
         """One structure's rows of the named datasets and labels, and nothing else."""
         ((part, span, atoms, _),) = self._pieces(index)
         per_atom = ("numbers", "positions", ATOM_LABELS, *(() if self.pooled else ["features"]))
-        paths = {name: name for name in names} | {
-            n: label_path(self._label_groups[n], n) for n in labels
-        }
+        paths = {name: name for name in names}
+        paths |= {name: label_path(self._label_groups[name], name) for name in labels}
         return {
             name: self._parts.read(part, path, atoms if path.startswith(per_atom) else span)
             for name, path in paths.items()
@@ -192,23 +191,18 @@ class Dataset(Rows):
 
     def structures(self, index: Any = slice(None), keep: Iterable[str] | None = None) -> Structures:
         """The chosen structures, with the labels in `keep`, or by default with all."""
-        names = (
-            self.labels
-            if keep is None
-            else tuple(keep.split(",") if isinstance(keep, str) else keep)
-        )
+        listed = keep.split(",") if isinstance(keep, str) else keep
+        names = self.labels if listed is None else tuple(listed)
         for name in (name for name in names if name not in self.labels):
             raise InputError(f"{self.path} has no label {name!r}; it has: {', '.join(self.labels)}")
         read, pieces = self._parts.read, []
+
+        def kept(part: int, group: str, rows: slice) -> dict[str, np.ndarray]:
+            own = (name for name in names if self._label_groups[name] == group)
+            return {name: read(part, label_path(group, name), rows) for name in own}
+
         for part, span, atoms, offsets in self._pieces(index):
-            labels = (
-                {
-                    n: read(part, label_path(group, n), rows)
-                    for n in names
-                    if self._label_groups[n] == group
-                }
-                for group, rows in ((STRUCTURE_LABELS, span), (ATOM_LABELS, atoms))
-            )
+            labels = kept(part, STRUCTURE_LABELS, span), kept(part, ATOM_LABELS, atoms)
             per_atom = (read(part, name, atoms) for name in ("numbers", "positions"))
             per_structure = (read(part, name, span) for name in ("cells", "pbc", "ids"))
             pieces.append(Structures.unchecked(*per_atom, offsets, *per_structure, *labels))
@@ -221,9 +215,8 @@ class Dataset(Rows):
         read, pieces = self._parts.read, []
         for part, _, atoms, offsets in self._pieces(index):
             cuts = read(part, "jacobian/offsets", slice(atoms.start, atoms.stop + 1))
-            values, owners = (
-                read(part, f"jacobian/{n}", slice(cuts[0], cuts[-1])) for n in ("values", "atoms")
-            )
+            entries = slice(cuts[0], cuts[-1])
+            values, owners = (read(part, f"jacobian/{n}", entries) for n in ("values", "atoms"))
             strain = read(part, "jacobian/strain", atoms) if "strain" in self._derivatives else None
             pieces.append(
                 Jacobian(values, owners, cuts - cuts[0], offsets, np.diff(offsets), strain)

@@ -19,15 +19,11 @@ _PART = re.compile(r"part-\d{6,}\.h5")
 
 
 def _differences(before: Any, now: Any, place: str) -> Iterator[str]:
+    alike = isinstance(before, list) and isinstance(now, list) and len(before) == len(now)
     if isinstance(before, dict) and isinstance(now, dict):
         for key in before | now:
             yield from _differences(before.get(key), now.get(key), f"{place} {key}".strip())
-    elif (
-        isinstance(before, list)
-        and isinstance(now, list)
-        and len(before) == len(now)
-        and (any(isinstance(item, dict) for item in before))
-    ):
+    elif alike and any(isinstance(item, dict) for item in before):
         for index, (old, new) in enumerate(zip(before, now, strict=True)):
             name = old.get("name", index) if isinstance(old, dict) else index
             yield from _differences(old, new, f"{place} {name}")

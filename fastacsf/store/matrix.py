@@ -101,14 +101,10 @@ class StoredMatrix:
 
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
-        self._places = (
-            [(0, 0, False)]
-            if parts.folder is None
-            else [
-                (rows[0], columns[0], parts.folder.settings["symmetric"] and rows != columns)
-                for rows, columns in parts.folder.plan
-            ]
-        )
+        self._places = [(0, 0, False)]
+        if parts.folder is not None:
+            symmetric = parts.folder.settings["symmetric"]
+            self._places = [(a[0], b[0], symmetric and a != b) for a, b in parts.folder.plan]
         self.dtype = parts.file(0)["kernel"].dtype
         self.row_ids, self.column_ids = self._ids(0, "row_ids"), self._ids(1, "column_ids")
 

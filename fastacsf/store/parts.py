@@ -23,13 +23,11 @@ class Parts:
 
     def __init__(self, path: Any, content: str | None = None) -> None:
         self.path = Path(path).absolute() if isinstance(path, str | os.PathLike) else path
-        self.folder = None
+        self.folder, self._names = None, [self.path]
         if isinstance(self.path, Path) and self.path.is_dir():
             self.folder = Folder.open(self.path)
             self.folder.check_complete()
-        self._names = (
-            list(map(self.folder.part_path, range(len(self)))) if self.folder else [self.path]
-        )
+            self._names = list(map(self.folder.part_path, range(len(self))))
         self._direct: dict[tuple[int, str], DirectRows | None] = {}
         self._forget_handles()
         self.attributes = dict(self.file(0).attrs)
@@ -73,9 +71,8 @@ class Parts:
             if index not in self._open:
                 if len(self._open) >= _MOST_OPEN:
                     self._open.popitem(last=False)[1].close()
-                self._open[index] = (
-                    self.folder.open_part(index) if self.folder else open_file(self.path)
-                )
+                file = self.folder.open_part(index) if self.folder else open_file(self.path)
+                self._open[index] = file
             self._open.move_to_end(index)
             return self._open[index]
 
@@ -95,9 +92,8 @@ class Parts:
         if name not in _ID_DATASETS or index not in self._first_frames or not len(values):
             return values
         start = str(values[0]).rpartition(":")[0]
-        frames = (
-            np.strings.replace(values, f"{start}:", "").astype(np.int64) + self._first_frames[index]
-        )
+        frames = np.strings.replace(values, f"{start}:", "").astype(np.int64)
+        frames += self._first_frames[index]
         return np.strings.add(f"{start.rpartition('@')[0]}:", frames.astype("T"))
 
     def close(self) -> None:

@@ -46,13 +46,8 @@ class _Appender:
     ) -> None:
         self._file, self._name, self._text = file, name, like.dtype.kind == "T"
         self._compressor = compressor if name in _BULK else None
-        size = (
-            _COMPRESSED_CHUNK
-            if self._compressor
-            else _BULK_CHUNK
-            if name in _BULK
-            else _SMALL_CHUNK
-        )
+        bulk_chunk = _COMPRESSED_CHUNK if compressor else _BULK_CHUNK
+        size = bulk_chunk if name in _BULK else _SMALL_CHUNK
         row_bytes = like.dtype.itemsize * int(np.prod(like.shape[1:]))
         rows = _TEXT_ROWS if self._text else max(1, size // max(row_bytes, 1))
         self._carry, self._held = np.empty((rows, *like.shape[1:]), like.dtype), 0
@@ -149,9 +144,8 @@ class Writer:
         """
         size = os.fstat(descriptor := self.file.id.get_vfd_handle()).st_size
         if hasattr(os, "posix_fadvise") and size > self._released + _CACHED_BYTES:
-            os.posix_fadvise(
-                descriptor, max(self._released - 8 * _CACHED_BYTES, 0), 0, os.POSIX_FADV_DONTNEED
-            )
+            start = max(self._released - 8 * _CACHED_BYTES, 0)
+            os.posix_fadvise(descriptor, start, 0, os.POSIX_FADV_DONTNEED)
             self._released = size
 
     def close(self, attributes: Mapping[str, Any]) -> None:

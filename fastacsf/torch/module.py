@@ -1,5 +1,6 @@
 """Symmetry functions in autograd: the backward pass is the VJP, and its backward pass the JVP."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -66,18 +67,14 @@ class _Linear(torch.autograd.Function):
         return context.call.apply(upstream, not context.transposed), None, None, zero, zero
 
 
+@dataclass(eq=False)
 class _Call:
     """One batch. Its `geometry` is the positions' rows followed by the rows of each strain."""
 
-    def __init__(
-        self, acsf: ACSF, structures: Structures, geometry: torch.Tensor, threads: int
-    ) -> None:
-        self.acsf, self.structures, self.geometry, self.threads = (
-            acsf,
-            structures,
-            geometry,
-            threads,
-        )
+    acsf: ACSF
+    structures: Structures
+    geometry: torch.Tensor
+    threads: int
 
     def _tensor(self, array: Any) -> torch.Tensor:
         return torch.from_numpy(array).to(self.geometry.dtype)

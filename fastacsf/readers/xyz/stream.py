@@ -7,12 +7,14 @@ from typing import IO, Any
 
 import numpy as np
 
-from ..errors import StructureError
-from ..ragged import offsets_from
-from ..runtime.text import NEWLINE, PADDING
-from .common import Item, Options, Source, bad, library_errors, numbered
-from .xyz_frames import FrameParser
-from .xyz_scan import FRAME, IMPOSSIBLE_COUNT, NOT_A_COUNT, find_frames
+from ...errors import StructureError
+from ...ragged import offsets_from
+from ...runtime.text import NEWLINE, PADDING
+from ..items import Item, bad, library_errors, numbered
+from ..options import Options
+from ..source import Source
+from .frames import FrameParser
+from .scan_frames import FRAME, IMPOSSIBLE_COUNT, NOT_A_COUNT, find_frames
 
 BLOCK_BYTES = 1 << 22
 MAX_LINE_BYTES = 1 << 24
@@ -106,9 +108,8 @@ def _read_long_file(
         return counter.line_at(position) + _newlines(buffer[: min(at, filled)])
 
     while True:
-        with library_errors(
-            f"{source.name}, after line {counter.line}" if passing else source.name
-        ):
+        place = f"{source.name}, after line {counter.line}" if passing else source.name
+        with library_errors(place):
             filled = _fill(stream, buffer, filled, min(capacity, stop - position))
         last = filled < capacity
         end = filled + 1 if last else _last_line_end(buffer, filled, source.name)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..structures import TEXT
-from . import xyz_scan as scan
-from .common import missing_label
-from .xyz_excerpt import Excerpt
+from ...structures import TEXT
+from ..items import missing_label
+from . import scan_comments
+from .excerpt import Excerpt
 
 RESERVED = ("properties", "lattice", "pbc")
 
@@ -38,7 +38,7 @@ class Comments:
 
     def _parse(self, spans: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
         values, counts = np.zeros((len(spans), width)), np.empty(len(spans), np.int64)
-        scan.parse_values(self._excerpt.text, spans, values, counts)
+        scan_comments.parse_values(self._excerpt.text, spans, values, counts)
         flags = spans[:, 0] < 0
         values[flags], counts[flags] = 1, 1
         return values, counts
@@ -87,9 +87,8 @@ class Comments:
     def _width_of(self, name: str, span: np.ndarray) -> int:
         word = self._excerpt.string(*span[0])
         # An id such as 2d3, or one of twenty digits, would not survive as a float.
-        if name in _ALWAYS_TEXT or (
-            re.search(r"(^|_)id$", name) and not re.fullmatch(r"\d{1,15}", word)
-        ):
+        is_text_id = re.search(r"(^|_)id$", name) and not re.fullmatch(r"\d{1,15}", word)
+        if is_text_id or name in _ALWAYS_TEXT:
             return 0
         return max(int(self._parse(span, 1)[1][0]), int("***" in word))
 
@@ -107,7 +106,7 @@ class Comments:
         if self.is_qm9:
             return [*_QM9_NUMBERS, *_QM9_LINES]
         spans = np.empty((1000, 2), np.int64)
-        found = scan.list_keys(self._excerpt.text, self._whole[index, 0], spans)
+        found = scan_comments.list_keys(self._excerpt.text, self._whole[index, 0], spans)
         keys = [self._excerpt.string(*span) for span in spans[:found]]
         return [key for key in keys if key.lower() not in RESERVED and not key[:1].isdigit()] or [
             "comment"

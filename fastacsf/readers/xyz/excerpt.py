@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import StructureError
-from .common import bad
+from ...errors import StructureError
+from ..items import bad
 
 _LINE, _WORD = re.compile(rb"[^\n]*"), re.compile(rb"[^\0- ]*")
 

@@ -11,7 +11,8 @@ from typing import Any, TypeAlias
 
 from ..errors import InputError
 from ..store.folder import MANIFEST
-from .common import Source, library_errors
+from .items import library_errors
+from .source import Source
 
 Inputs: TypeAlias = str | PathLike[str] | Iterable[str | PathLike[str]]
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import InputError
-from .common import Options
-from .xyz_scan import FIRST_LABEL, IGNORED, NAME, NUMERIC
+from ...errors import InputError
+from ..options import Options
+from .scan_atoms import FIRST_LABEL, IGNORED, NAME, NUMERIC
 
 PLAIN = "species:S:1:pos:R:3"
 QM9 = f"{PLAIN}:charges:R:1"

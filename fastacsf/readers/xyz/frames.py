@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError, StructureError
-from ..ragged import offsets_from
-from ..structures import Structures
-from . import xyz_scan as scan
-from .common import Item, NeedsOptionError, Options, bad, type_ids_error
-from .xyz_columns import PLAIN, QM9, Columns, columns_of, name_tables
-from .xyz_comments import RESERVED, Comments
-from .xyz_excerpt import Excerpt
+from ...errors import InputError, StructureError
+from ...ragged import offsets_from
+from ...structures import Structures
+from ..items import Item, bad
+from ..options import NeedsOptionError, Options, type_ids_error
+from . import scan_atoms, scan_comments, scan_frames
+from .columns import PLAIN, QM9, Columns, columns_of, name_tables
+from .comments import RESERVED, Comments
+from .excerpt import Excerpt
 
 _QM9_START = np.frombuffer(b"gdb ", np.uint8)
 
@@ -35,7 +36,7 @@ class FrameParser:
         line_of: Callable[[Any, int], int],
     ) -> Iterator[Item]:
         spans = np.zeros((len(self._keys), len(frames), 2), np.int64)
-        scan.find_values(text, frames, self._keys, len(RESERVED), spans)
+        scan_comments.find_values(text, frames, self._keys, len(RESERVED), spans)
         batches: list[tuple[np.ndarray, Structures]] = []
         errors: dict[int, StructureError] = {}
         for chosen in _alike(text, frames, spans[0]):
@@ -78,7 +79,7 @@ class FrameParser:
         offsets = offsets_from(frames["atoms"])
         numbers, positions = np.empty(offsets[-1], np.int64), np.empty((offsets[-1], 3))
         table = np.empty((offsets[-1], columns.n_labels))
-        scan.parse_atoms(
+        scan_atoms.parse_atoms(
             excerpt.text, frames, columns.roles, self._names, (numbers, positions, table)
         )
         self._reject_faults(excerpt)
@@ -97,7 +98,7 @@ class FrameParser:
             fault, at, count = excerpt.frames[["fault", "fault_at", "atoms"]][index].tolist()
             line, word = excerpt.line(at)[:60], excerpt.word(at)[:60]
             try:
-                if fault == scan.BAD_NAME:
+                if fault == scan_frames.BAD_NAME:
                     self._options.element(word)
             except NeedsOptionError as error:
                 raise NeedsOptionError(f"{excerpt.place(index, at)}: {error}") from None
@@ -109,7 +110,7 @@ class FrameParser:
 def _alike(text: np.ndarray, frames: np.ndarray, properties: np.ndarray) -> list[Any]:
     """The groups of frames that can be parsed together, each as a slice or as indices."""
     changes = np.ones(len(frames), bool)
-    scan.mark_changes(text, properties, changes)
+    scan_comments.mark_changes(text, properties, changes)
     known: dict[bytes, int] = {}
     kinds = [
         known.setdefault(text[a:b].tobytes(), len(known)) for a, b in properties[changes].tolist()
@@ -125,15 +126,16 @@ def _alike(text: np.ndarray, frames: np.ndarray, properties: np.ndarray) -> list
 def _reason(fault: int, line: str, word: str, count: int) -> str:
     hint = " (the field overflowed when the file was written)" * ("**" in word)
     hint += " (use points for decimals, and spaces between columns)" * ("," in word or ";" in word)
+    endings = " (its lines end in a bare CR; save it with LF or CRLF)" * ("\r" in line)
+    limit, content = scan_frames.MAX_ATOMS, f"a comment and {count} atoms"
     return {
-        scan.NOT_A_COUNT: f"expected the number of atoms, but found {line!r}"
-        + " (its lines end in a bare CR; save it with LF or CRLF)" * ("\r" in line),
-        scan.IMPOSSIBLE_COUNT: f"{line} atoms is more than the limit of {scan.MAX_ATOMS}",
-        scan.CUT_SHORT: f"the frame is cut short: it should have a comment and {count} atoms",
-        scan.EXTRA_LINE: f"expected a new frame after {count} atoms, but found {line!r}",
-        scan.FEW_COLUMNS: "the atom's line has too few columns",
-        scan.BAD_NAME: f"the atom name {word!r} is longer than seven bytes",
-        scan.BAD_NUMBER: f"{word!r} is not a number{hint}",
+        scan_frames.NOT_A_COUNT: f"expected the number of atoms, but found {line!r}{endings}",
+        scan_frames.IMPOSSIBLE_COUNT: f"{line} atoms is more than the limit of {limit}",
+        scan_frames.CUT_SHORT: f"the frame is cut short: it should have {content}",
+        scan_frames.EXTRA_LINE: f"expected a new frame after {count} atoms, but found {line!r}",
+        scan_frames.FEW_COLUMNS: "the atom's line has too few columns",
+        scan_frames.BAD_NAME: f"the atom name {word!r} is longer than seven bytes",
+        scan_frames.BAD_NUMBER: f"{word!r} is not a number{hint}",
     }[fault]
 
 
