@@ -70,11 +70,17 @@ def take_pair(
 ) -> tuple[float, float, float]:
     """Copy a pair's similarities out of a tile. Returns their minimum, maximum and mean."""
     low, high, sums = broadcast(into, math.inf), broadcast(into, -math.inf), broadcast(into, 0)
+    last = (m - 1) & -LANES
+    inside = before(m, last, into)
     for i in range(n):
-        for at in range(0, m, LANES):
-            values, inside = load(tile, (top + i, left + at)), before(m, at, into)
-            store(into, (i, at), where(inside, values, ABSENT))
-            low = minimum(where(inside, values, math.inf), low)
-            high = maximum(where(inside, values, ABSENT), high)
-            sums += where(inside, values, 0)
+        of_row = broadcast(into, 0)
+        for at in range(0, last, LANES):
+            values = load(tile, (top + i, left + at))
+            store(into, (i, at), values)
+            low, high, of_row = minimum(values, low), maximum(values, high), of_row + values
+        values = load(tile, (top + i, left + last))
+        store(into, (i, last), where(inside, values, ABSENT))
+        low = minimum(where(inside, values, math.inf), low)
+        high = maximum(where(inside, values, ABSENT), high)
+        sums += of_row + where(inside, values, 0)
     return lane(lane_min(low), 0), lane(lane_max(high), 0), total(sums) / (n * m)
