@@ -6,14 +6,7 @@ from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
 from ..runtime.jit import Record, jit, unrolled
 from ..runtime.memory import broadcast, width
 from ..runtime.parallel import parallel
-from .slopes import (
-    add_rates,
-    evaluate_rates,
-    hinges,
-    next_slopes,
-    pair_slopes,
-    prepare_runs,
-)
+from .slopes import add_rates, evaluate_rates, hinges, next_slopes, pair_slopes, prepare_runs
 from .sums import add_to_tile, pair_block
 from .tables import Plan, Stage
 from .triples import queue_from_arms, select_arms

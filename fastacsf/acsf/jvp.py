@@ -8,14 +8,7 @@ from ..runtime.jit import Record, jit, unrolled
 from ..runtime.memory import broadcast, gather, width
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec
-from .slopes import (
-    add_rates,
-    evaluate_rates,
-    hinges,
-    next_slopes,
-    pair_slopes,
-    prepare_runs,
-)
+from .slopes import add_rates, evaluate_rates, hinges, next_slopes, pair_slopes, prepare_runs
 from .sums import add_to_tile, pair_block, pair_tile
 from .tables import Plan, Stage
 from .triples import queue_unordered, select_arms

@@ -102,7 +102,7 @@ def pair_slopes(stage: Stage, tile: int, work: Record, n: int) -> Vec:
 def next_slopes(stage: Stage, index: int, work: Record) -> bool:
     """Move to the next chunk of queued triples, and evaluate a group's factors and slopes on it."""
     triples = work.triples
-    found = next_chunk(work.arms, triples, Wanted(True, True, math.inf))
+    found = next_chunk(work.arms, triples, Wanted(directions=True, labels=True, longest=math.inf))
     group, envelope = stage.groups[index], pick(stage.envelope, index)
     for at in range(0, triples.count, width(triples.a)):
         triple = Triple(load(triple_rows(triples), at), group.cos_scale)

@@ -6,12 +6,7 @@ import numpy as np
 
 from ..runtime.jit import Record, jit
 from ..runtime.maths import where
-from ..runtime.memory import (
-    add_to,
-    all_lanes,
-    load_like,
-    zeros_for,
-)
+from ..runtime.memory import add_to, all_lanes, load_like, zeros_for
 from ..runtime.simd import Vec, lane_numbers
 from ..runtime.tiles import row_products
 from .tables import ANY_CENTER, Stage

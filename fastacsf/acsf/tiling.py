@@ -39,7 +39,7 @@ def _padded(items: Sequence[Any], size: int) -> list[Any]:
 
 
 def _cover_line(cells: Cells, lanes: int) -> Iterator[Tile]:
-    """Two-body functions, a vector of them at a time."""
+    """Two-body functions, with one in each lane."""
     for piece in pieces(cells, lanes):
         radials, _, columns = zip(*piece, strict=True)
         yield Tile(_padded(radials, lanes), [0], range(len(piece)), columns)

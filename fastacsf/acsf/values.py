@@ -7,16 +7,7 @@ import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, next_center, prefetch_next_row
 from ..runtime.jit import Record, by_class, jit, unrolled
-from ..runtime.memory import (
-    WIDE,
-    load,
-    load_like,
-    load_wide,
-    pick,
-    store,
-    width,
-    zeros_for,
-)
+from ..runtime.memory import WIDE, load, load_like, load_wide, pick, store, width, zeros_for
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec, traced
 from ..runtime.tiles import paired_products
@@ -96,7 +87,7 @@ def _add_directly(
     arms, triples = work.arms, work.triples
     # Among many neighbours, half of all triples are too wide for a cutoff on the third side.
     longest = group.cutoff if group.closed and arms.count > _MANY_ARMS else math.inf
-    while next_chunk(arms, triples, Wanted(False, False, longest)):
+    while next_chunk(arms, triples, Wanted(directions=False, labels=False, longest=longest)):
         for at in range(0, triples.count, WIDE):
             triple = Triple(load_wide(triple_rows(triples), at), group.cos_scale)
             _store_angulars(stage, group, triple, 1, triples.angular, at)
@@ -136,7 +127,7 @@ def _add_separated(
         for arm in range(arms.count):
             store(triples.arm_factors, (arm, p), _of_arm(some, arms.r[arm]))
             triples.arm_number[arm] = arm
-    while next_chunk(arms, triples, Wanted(False, True, math.inf)):
+    while next_chunk(arms, triples, Wanted(directions=False, labels=True, longest=math.inf)):
         for at in range(0, triples.count, WIDE):
             triple = Triple(load_wide(triple_rows(triples), at), group.cos_scale)
             weight = load_wide(triples.weight, at) * _at_triple(rest, triple)

@@ -6,11 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import Record, jit
-from ..runtime.memory import (
-    fetch_add,
-    prefetch,
-    width,
-)
+from ..runtime.memory import fetch_add, prefetch, width
 from ..runtime.parallel import parallel
 from ..runtime.scratch import record
 from ..runtime.simd import VECTOR_BYTES

@@ -16,6 +16,7 @@ from .lanes import INT32, call_llvm, splat
 from .simd import VECTOR_BYTES, Vector
 
 WIDE = 16
+"""Lanes for long formulas and long lists: a register or more on every processor."""
 
 
 def native(element: types.Type) -> Vector:

@@ -83,7 +83,6 @@ def row_products(
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         first, last = (context.cast(builder, values[i], kinds[i], types.intp) for i in (4, 5))
-
         tops = [_entry(context, builder, kinds[i], values[i], first.type(0)) for i in (1, 3)]
 
         def load(side: int, term: int, i: int, at: ir.Value) -> Lanes:
@@ -140,9 +139,8 @@ def paired_products(
             one, other = (member(each, at) for each in cgutils.unpack_tuple(builder, values[2]))
             left = one * other
             for j, slot in enumerate(slots):
-                factor = _run(
-                    context, builder, right, values[3], [builder.add(top, at.type(j)), at], 1
-                )
+                cell = [builder.add(top, at.type(j)), at]
+                factor = _run(context, builder, right, values[3], cell, 1)
                 products = left * factor.shuffle(factor, [0] * height)
                 builder.store((left.wrap(builder.load(slot)) + products).value, slot)
         padded = slots + slots[: rounded_up(width) - width]
