@@ -20,6 +20,7 @@ import llvmlite
 import numba
 import numpy as np
 from numba.core import caching, codegen, compiler, serialize
+from numba.core.runtime import rtsys
 
 logger = logging.getLogger("fastacsf")
 
@@ -67,7 +68,8 @@ class KernelCache(caching.NullCache):
         if hashlib.sha256(payload).digest() != checksum:
             logger.info("compiling %s (once; later runs load it from the cache)", self._name)
             return None
-        target_context.refresh()
+        # Numba's own cache calls `refresh`, which imports all of its compiler, and SciPy.
+        rtsys.initialize(target_context)
         return compiler.CompileResult._rebuild(target_context, *pickle.loads(payload))
 
     def save_overload(self, sig: Any, data: Any) -> None:
