@@ -54,6 +54,13 @@ def test_an_edit_to_any_source_file_outdates_the_cache(tmp_path, python):
     assert float(python("-c", POOL, environment=own).stdout) == 6
 
 
+def test_loading_from_the_cache_imports_no_compiler(python):
+    script = POOL + "\nimport sys; print('numba.np.arraymath' in sys.modules)"
+    own = {"FASTACSF_CACHE_DIR": "cache"}
+    runs = [python("-c", script, environment=own).stdout.split()[-1] for _ in range(2)]
+    assert runs == ["True", "False"]
+
+
 def test_a_damaged_unwritable_or_contended_cache(tmp_path, python):
     own = {"FASTACSF_CACHE_DIR": "cache"}
     with ThreadPoolExecutor(3) as pool:

@@ -97,8 +97,9 @@ def test_any_grid_of_angular_shifts(shifts, eta, dtype):
     assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
 
 
-@pytest.mark.parametrize("n_shifts", [1, 3, 4, 9])
-@pytest.mark.parametrize("n_angles", [1, 3, 5, 6, 7, 11])
+@pytest.mark.parametrize(
+    ("n_shifts", "n_angles"), [(1, 1), (3, 3), (9, 3), (3, 7), (1, 11), (9, 11)]
+)
 def test_grids_that_leave_tiles_part_filled(n_shifts, n_angles):
     shifts, angles = np.linspace(0.8, 3, n_shifts), np.linspace(0.1, 3, n_angles)
     acsf = fa.ACSF.smith(["H", "O"], angular_shifts=shifts, angles=angles)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.jit import jit
-from ..runtime.maths import LOG2_E, exp, lane_max, lifted_exp2, log, maximum, where
+from ..runtime.maths import LOG2_E, exp, lane_max, lifted_exp2, log, maximum, minimum, where
 from ..runtime.memory import (
     WIDE,
     add_to,
@@ -229,16 +229,26 @@ def _converge(pair: Pair, alpha: float, tolerance: float, budget: int) -> int:
 
 
 @jit
+def _overshoot_columns(pair: Pair) -> None:
+    """Makes the next update of v up to twice as long, which speeds up its slowest modes."""
+    v, sums = pair.vectors[_V], pair.vectors[_COLUMN_SUMS]
+    for at in range(0, pair.m, LANES):
+        store(v, at, load(v, at) / minimum(maximum(pair.m * load(sums, at), 0.5), 2))
+
+
+@jit
 def estimate_potentials(pair: Pair, out: np.ndarray) -> None:
-    """A few plain steps at falling α, which bring g near the potentials of exact transport."""
+    """A few steps at falling α, which bring g near the potentials of exact transport."""
     g, v = pair.vectors[_G], pair.vectors[_V]
     fill(g, pair.m, 0.0, 0.0)
     fill(v, pair.m, 1.0, 1.0)
     old_alpha = alpha = (pair.high - pair.low) / 300
     for _ in range(3):
         _rebuild(pair, old_alpha, alpha)
-        for _ in range(6):
+        for steps_left in range(3, -1, -1):
             _balance_rows(pair)
+            if steps_left:
+                _overshoot_columns(pair)
             if _balance_columns(pair):
                 break
         old_alpha, alpha = alpha, _COOLING * alpha
