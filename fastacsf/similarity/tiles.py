@@ -25,7 +25,7 @@ _MARGIN = 80  # a tile starts and ends on whole panels
 _SCRATCH_BYTES = 1 << 32  # over all threads
 _SECONDS_PER_CALL = 0.2  # between calls, Python can take a Ctrl-C
 
-NOT_FINITE, NOT_CONVERGED = math.inf, math.nan
+NOT_FINITE = math.inf
 
 
 class Uniform(NamedTuple):
@@ -157,7 +157,7 @@ def match(
 ) -> tuple[np.ndarray, Scratch]:
     """The kernel for "all" pairs, the "upper" triangle, or the "diagonal" as one column.
 
-    `left` and `right` are offsets. A fault gives `NOT_FINITE` or `NOT_CONVERGED`.
+    `left` and `right` are offsets. A fault gives `NOT_FINITE`, or NaN for no convergence.
     """
     left, right = frozen(left, np.int64), frozen(right, np.int64)
     if pairs == "diagonal":
