@@ -51,7 +51,7 @@ def test_shards_in_any_order(tmp_path, acsf, single, qm9, kind):
 
 
 def test_the_last_shard_reads_only_its_share(tmp_path, acsf, monkeypatch):
-    scanned, find_frames = [], xyz.find_frames
+    scanned, find_frames = [], xyz.stream.find_frames
 
     def watched(text, ends, at, frames):
         scanned.append(ends[-1] - at)

@@ -165,6 +165,7 @@ entry(evaluate)(np.ones(17), np.empty((4, 64)))
     assert "IndexError" in done.stderr
 
 
+@pytest.mark.recompiles
 @pytest.mark.parametrize(
     ("environment", "chosen"),
     [
@@ -179,17 +180,8 @@ entry(evaluate)(np.ones(17), np.empty((4, 64)))
     ids=["checked reader", "checked engine", "checked kernels", "generic processor"],
 )
 def test_under_other_compiler_settings(python, environment, chosen):
-    done = python(
-        "-m",
-        "pytest",
-        ROOT / "tests",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "-k",
-        chosen,
-        environment=environment,
-    )
+    options = "-q", "-p", "no:cacheprovider", "-k", chosen
+    done = python("-m", "pytest", ROOT / "tests", *options, environment=environment)
     assert " passed" in done.stdout
 
 
