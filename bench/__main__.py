@@ -47,7 +47,8 @@ def chart(rows, path):
     figure = Figure((8, 4.2), dpi=130, layout="constrained")
     axes = figure.subplots()
     bars = axes.barh([row.job for row in shown], [row.speed_up for row in shown], color="#31688e")
-    axes.bar_label(bars, [f" {row.speed_up:.0f}× {row.peer[0]}" for row in shown])
+    labels = [f" {row.speed_up:.{int(row.speed_up < 10)}f}× {row.peer[0]}" for row in shown]
+    axes.bar_label(bars, labels)
     axes.set(xscale="log", xlim=(1, 1000), xlabel="speed-up on one thread")
     axes.set_xticks([1, 10, 100, 1000], ["1×", "10×", "100×", "1000×"])
     axes.spines[["top", "right"]].set_visible(False)
