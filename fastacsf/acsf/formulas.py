@@ -121,9 +121,8 @@ class LogNormal(NamedTuple):
     log_shift: float
 
     def __call__(self, mu: Any, precision: Any) -> Any:
-        return exp2(
-            -0.5 * LOG2_E * precision * (self.log_shift - mu) ** 2 - LOG2_E * self.log_shift
-        )
+        rate = -0.5 * LOG2_E * precision
+        return exp2(rate * (self.log_shift - mu) ** 2 - LOG2_E * self.log_shift)
 
 
 def radial_arguments(envelope: Any, r: Any) -> tuple[Any, ...]:

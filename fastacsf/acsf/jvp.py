@@ -5,11 +5,11 @@ import numpy as np
 from ..neighbors.lattice import dot
 from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
 from ..runtime.jit import Record, jit, unrolled
-from ..runtime.memory import broadcast, gather, width
+from ..runtime.memory import broadcast, gather, width, zeros_for
 from ..runtime.parallel import parallel
 from ..runtime.simd import Vec
 from .slopes import add_rates, evaluate_rates, hinges, next_slopes, pair_slopes, prepare_runs
-from .sums import add_to_tile, pair_block, pair_tile
+from .sums import add_to_tile, pair_block
 from .tables import Plan, Stage
 from .triples import queue_unordered, select_arms
 
@@ -28,7 +28,7 @@ def _move_pairs(stage: Stage, work: Record, row: np.ndarray) -> None:
         for run in range(prepare_runs(stage, group, work)):
             block = pair_block(stage, group, neighbors, run)
             for tile in range(block.first_tile, block.last_tile):
-                sums = pair_tile(stage, tile, neighbors)[1]
+                sums = zeros_for(neighbors.r, stage.tiles[tile].lanes)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
                     receding = 0.0
                     for axis in range(3):

@@ -68,8 +68,11 @@ def _term(
 ) -> Term:
     neighbors = [f[name] for name in ("e1", "e2") if name in f]
     rc = f["rc"] * unit
-    atoms = {"center": center, "neighbors": neighbors or None, "weighted": not neighbors}
-    common: dict[str, Any] = atoms
+    common: dict[str, Any] = {
+        "center": center,
+        "neighbors": neighbors or None,
+        "weighted": not neighbors,
+    }
     if "subtype" in f:
         common |= {"shape": _SUBTYPES[f["subtype"]], "asymmetric": f["subtype"].endswith("a")}
         if "left" not in f:

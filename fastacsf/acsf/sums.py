@@ -36,10 +36,16 @@ def prepared_for(rows: np.ndarray, n: int) -> tuple[float, float, float]:
 
 
 @jit
+def is_whole(tile: Record) -> bool:
+    """Whether all lanes go to consecutive columns."""
+    return tile.in_order and tile.count == len(tile.lanes)
+
+
+@jit
 def add_to_tile(row: np.ndarray, block: Record, tile: Record, sums: Vec) -> None:
     """Add the lanes of `sums` to the tile's columns of a row."""
     sums, first = sums * block.scale, block.column + tile.columns[0]
-    if tile.in_order and tile.count == len(tile.lanes):
+    if is_whole(tile):
         add_to(row, first, sums)
     elif tile.in_order and first + len(tile.lanes) <= len(row):
         add_to(row, first, where(lane_numbers(sums) < tile.count, sums, 0))

@@ -18,7 +18,7 @@ class Function(NamedTuple):
     """One column of a block: envelope × radial × angular, the last for three bodies only."""
 
     label: str
-    envelope: Any
+    envelope: Any  # for three bodies, an `OfArms`
     radial: Any
     angular: Any = None
     cos_scale: float = 1.0

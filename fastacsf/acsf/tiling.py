@@ -18,7 +18,7 @@ Cells = list[tuple[int, int, int]]
 
 
 class Tile(NamedTuple):
-    radial: Sequence[int]  # a list of factors is consecutive, and then padded with its first
+    radial: Sequence[int]  # of a grid, both lists are consecutive; the table pads them
     angular: Sequence[int]
     lanes: Sequence[int]
     columns: Sequence[int]
@@ -55,7 +55,7 @@ def _cover_grid(cells: Cells, shape: Shape) -> Iterator[Tile]:
         repeats[p, q] += 1
     for (p, q, _), columns in found.items():
         height, width = (max(used) + 1 for used in np.divmod(list(columns), shape[1]))
-        factors = _padded(range(p, p + height), shape[0]), _padded(range(q, q + width), shape[1])
+        factors = range(p, p + height), range(q, q + width)
         yield Tile(*factors, list(columns), list(columns.values()))
 
 

@@ -22,7 +22,7 @@ from ..runtime.memory import (
 from ..runtime.parallel import parallel, share_of
 from ..runtime.simd import lane_numbers, lane_sum
 from .slopes import Hinge, hinges, next_slopes, pair_slopes, prepare_runs
-from .sums import pair_block, pair_tile
+from .sums import is_whole, pair_block
 from .tables import Plan, Stage
 from .triples import queue_unordered, select_arms
 
@@ -46,7 +46,8 @@ def _pull_pairs(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
         for run in range(prepare_runs(stage, group, work)):
             block = pair_block(stage, group, neighbors, run)
             for index in range(block.first_tile, block.last_tile):
-                tile, zeros = stage.tiles[index], pair_tile(stage, index, neighbors)[1]
+                tile = stage.tiles[index]
+                zeros = zeros_for(cotangent, tile.lanes)
                 weights = gather(cotangent[block.column :], tile.columns, 0, zeros) * block.scale
                 weights = where(lane_numbers(weights) < tile.count, weights, 0)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
@@ -88,7 +89,7 @@ def _weigh_chunk(stage: Stage, triples: Record, cotangent: np.ndarray) -> None:
         block = stage.blocks[triples.piece_block[piece]]
         for index in range(block.first_tile, block.last_tile):
             tile = stage.tiles[index]
-            if tile.in_order and tile.count == len(tile.lanes):
+            if is_whole(tile):
                 first, zeros = block.column + tile.columns[0], zeros_for(cotangent, tile.lanes)
                 store(triples.cotangents, 0, load_like(cotangent, first, zeros) * block.scale)
             else:

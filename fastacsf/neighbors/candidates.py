@@ -23,6 +23,7 @@ PADDING = 32  # lets a whole vector be read or written past the last element
 MAX_CANDIDATES = 32 * MAX_NEIGHBORS
 _ROOM = MAX_CANDIDATES + PADDING
 _NOWHERE = 1e100
+_TESTED_AT_ONCE = 32  # atoms, with one bit of an integer each
 
 Slots = tuple[int, int]
 """A range of the cell list's `order`."""
@@ -93,9 +94,9 @@ def _list_bin(
     cells: CellList, slots: Slots, key: int, shift: Point, cutoff: float, into: Record, count: int
 ) -> int:
     """Add one image of a bin's atoms, if they are near the box. Returns the new count."""
-    for start in range(slots[0], slots[1], PADDING):
+    for start in range(slots[0], slots[1], _TESTED_AT_ONCE):
         near = np.int64(0)  # tested before any is stored, so that no test waits for the one before
-        for i in range(min(PADDING, slots[1] - start)):
+        for i in range(min(_TESTED_AT_ONCE, slots[1] - start)):
             atom = np.uint64(cells.order[np.uint64(start + i)])
             squared = _squared_distance_to(into.box, plus(shift, 1.0, row(cells.wrapped, atom)))
             near |= np.int64((squared <= cutoff * cutoff) & (cells.keys[atom] == key)) << i

@@ -42,10 +42,10 @@ class Comparison:
         return ((a, b, self.between(a, b)) for a, b in self.grid())
 
     def matrix(self) -> np.ndarray:
-        grid, threads = list(self.grid()), resolve_threads(self.threads)
+        grid = list(self.grid())
         if len(grid) == 1:
             return self.between(*grid[0])
-        result = np.empty(self.shape, self.kernel.dtype)
+        result, threads = np.empty(self.shape, self.kernel.dtype), resolve_threads(self.threads)
 
         def fill(spans: tuple[slice, slice]) -> None:
             a, b = spans
@@ -54,7 +54,8 @@ class Comparison:
                 result[b, a] = values.T
 
         if self.kernel.block_type is not MeanBlock or not 1 < threads <= len(grid) / 2:
-            list(map(fill, grid))
+            for spans in grid:
+                fill(spans)
             return result
         # A product of means is so quick that the work around it must be shared out too.
         self.threads = self.left.threads = self.right.threads = 1

@@ -98,9 +98,9 @@ def _match(job: Job, thread: int, tile: np.ndarray, place: Any, alone: bool) -> 
     if n == 1 == m:
         return tile[top, left] if abs(tile[top, left]) < math.inf else NOT_FINITE
     own = job.scratch
-    similarity = tile if alone else own.similarity[thread]
-    if m > WIDEST * n:
-        similarity = own.similarity[thread]
+    transposed = m > WIDEST * n
+    similarity = tile if alone and not transposed else own.similarity[thread]
+    if transposed:
         for i in range(n):
             for j in range(m):
                 similarity[j, i] = tile[top + i, left + j]
@@ -132,7 +132,7 @@ def _match_tiles(job: Job, thread: int) -> None:
 
 def _padded(length: int) -> int:
     """With room for a wide vector. An odd number of cache lines keeps rows in different sets."""
-    return (length + WIDE - 1) // 16 * 16 + 8
+    return math.ceil(length / WIDE) * WIDE + 8
 
 
 def _scratch(source: Any, solver: Any, n: int, m: int, threads: int) -> Scratch:
@@ -167,12 +167,12 @@ def match(
         tiles, out = _grid(left, right, pairs == "upper"), np.zeros((len(left) - 1, len(right) - 1))
     n, m = (int(np.diff(cuts).max()) for cuts in (left, right))
     scratch = _scratch(source, solver, n, m, resolve_threads(threads, len(tiles)))
-    threads = len(scratch.tile)
-    job = Job(source, solver, left, right, tiles, pairs == "upper", out, scratch, np.empty(0))
+    threads, upper = len(scratch.tile), pairs == "upper"
     done, step = 0, 4 * threads
     while done < len(tiles):
         began, share = time.monotonic(), tiles[done : done + step]
-        _match_tiles(job._replace(tiles=share, claimed=np.zeros(1, np.int64)), threads)
+        job = Job(source, solver, left, right, share, upper, out, scratch, np.zeros(1, np.int64))
+        _match_tiles(job, threads)
         growth = min(_SECONDS_PER_CALL / (time.monotonic() - began + 1e-9), 16)
         done, step = done + step, max(4 * threads, int(step * growth))
     return out, scratch
