@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import pytest
 
@@ -23,13 +25,13 @@ def acsf():
 def python(tmp_path):
     """Runs a new interpreter in the test's own folder."""
 
-    def run(*arguments, status=0, environment=(), **keywords):
+    def run(*arguments, status=0, environment=(), launcher=(), **keywords):
         variables = {**os.environ, "PYTHONPATH": str(ROOT), **dict(environment)}
-        command = [sys.executable, *map(str, arguments)]
+        command = [*launcher, sys.executable, *map(str, arguments)]
         done = subprocess.run(
             command,
             capture_output=True,
-            text=True,
+            errors="replace",  # mpiexec may cut a character in two
             cwd=tmp_path,
             env=variables,
             timeout=600,
@@ -49,3 +51,13 @@ def cli(python):
         return done
 
     return run
+
+
+@pytest.fixture
+def mpi(python):
+    """Runs a new interpreter on each of three ranks."""
+    pytest.importorskip("mpi4py")
+    mpiexec = Path(sys.executable).with_name("mpiexec.gforker")
+    if not mpiexec.exists():
+        pytest.skip("needs the mpich wheel")
+    return partial(python, launcher=(mpiexec, "-n", "3"), environment={"UCX_TLS": "self,sm"})

@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -236,27 +235,8 @@ def test_dask(tmp_path, single, cli):
 
 
 @pytest.mark.parametrize("launcher", [(), ("-m", "mpi4py.futures")])
-def test_mpi(tmp_path, single, launcher):
-    pytest.importorskip("mpi4py")
-    mpiexec = Path(sys.executable).with_name("mpiexec.gforker")
-    if not mpiexec.exists():
-        pytest.skip("needs the mpich wheel")
-    command = [
-        mpiexec,
-        "-n",
-        "3",
-        sys.executable,
-        *launcher,
-        "-m",
-        "fastacsf",
-        *JOB,
-        "-o",
-        "out/",
-        "--executor",
-        "mpi",
-    ]
-    environment = os.environ | {"UCX_TLS": "self,sm", "PYTHONPATH": str(ROOT)}
-    subprocess.run(command, cwd=tmp_path, env=environment, check=True, timeout=200)
+def test_mpi(tmp_path, single, mpi, launcher):
+    mpi(*launcher, "-m", "fastacsf", *JOB, "-o", "out/", "--executor", "mpi")
     assert_same_output(tmp_path / "out", single)
 
 

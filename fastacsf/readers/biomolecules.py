@@ -9,6 +9,7 @@ import numpy as np
 
 from ..elements import SYMBOLS
 from ..errors import InputError
+from .ase_calls import read_image
 from .options import TYPES_REMEDY, NeedsOptionError, Options
 
 
@@ -41,9 +42,7 @@ def _with_element(line: str, options: Options) -> str:
 
 
 def _model(cell: str, lines: list[str]) -> Any:
-    import ase.io
-
-    atoms = ase.io.read(io.StringIO("".join([cell, *lines, "END\n"])), format="proteindatabank")
+    atoms = read_image(io.StringIO("".join([cell, *lines, "END\n"])), "proteindatabank")
     if np.allclose(atoms.cell.lengths(), 1):  # the placeholder for "no crystal"
         atoms.cell, atoms.pbc = np.zeros((3, 3)), False
     return atoms
@@ -75,9 +74,7 @@ def pdb_images(path: Path, options: Options) -> Iterator[Any]:
 
 
 def gro_images(path: Path, options: Options) -> Iterator[Any]:
-    import ase.io
-
-    atoms = ase.io.read(path, format="gromacs", do_not_split_by_at_sign=True)
+    atoms = read_image(path, "gromacs")
     names = zip(
         atoms.arrays["atomtypes"].tolist(), atoms.arrays["residuenames"].tolist(), strict=True
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..elements import SYMBOLS
 from ..errors import InputError
+from .ase_calls import read_image
 from .options import Options, type_ids_error
 
 _MASS_TOLERANCE = 0.015  # tells 14.007 from the 14.027 of a united-atom CH2
@@ -29,11 +30,7 @@ def _with_types(atoms: Any, named: bool, options: Options) -> Any:
 
 
 def data_images(path: Path, options: Options) -> Iterator[Any]:
-    import ase.io
-
-    yield _with_types(
-        ase.io.read(path, format="lammps-data", do_not_split_by_at_sign=True), False, options
-    )
+    yield _with_types(read_image(path, "lammps-data"), False, options)
 
 
 def _frames(path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -53,7 +50,6 @@ def _frames(path: Path) -> Iterator[tuple[int, list[str]]]:
 
 
 def _image(frame: list[str], options: Options) -> Any:
-    import ase.io
     from ase.data import atomic_masses
 
     items = {
@@ -73,7 +69,7 @@ def _image(frame: list[str], options: Options) -> Any:
         masses = {float(row[columns.index("mass")]) for row in rows}
         named = all(abs(atomic_masses[1:] - mass).min() < _MASS_TOLERANCE for mass in masses)
     text = "".join([*frame[items["TIMESTEP"] : start], *(" ".join(row) + "\n" for row in rows)])
-    atoms = ase.io.read(io.StringIO(text), format="lammps-dump-text")
+    atoms = read_image(io.StringIO(text), "lammps-dump-text")
     if atoms.calc is not None:
         atoms.calc.results.pop("energy", None)  # ASE puts a zero there
     return _with_types(atoms, named, options)

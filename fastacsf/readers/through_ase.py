@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import InputError
 from ..structures import Structures
 from . import biomolecules, lammps, n2p2, xyz
+from .ase_calls import database_rows, read_images
 from .items import Frame, Item, is_per_atom, item_of
 from .options import NeedsOptionError, Options
 from .source import Source
@@ -48,10 +49,8 @@ def _format_of(path: Path) -> str:
 
 
 def _database_images(path: Path, options: Options) -> Iterator[Any]:
-    import ase.db
-
     kind = "json" if path.suffix.lower() == ".json" else "db"
-    for row in ase.db.connect(path, type=kind, use_lock_file=False).select():
+    for row in database_rows(path, kind):
         atoms = row.toatoms()
         for name, value in {**row.key_value_pairs, **row.data}.items():
             per_atom = is_per_atom(name, getattr(value, "shape", ()), len(atoms))
@@ -70,13 +69,11 @@ _GUARDED = {
 
 
 def _images(path: Path, name: str, options: Options) -> Iterator[Any]:
-    import ase.io
-
     if name == "lammps-dump-binary":
         raise InputError("binary LAMMPS dumps do not name their columns; convert it to text")
     if name in _GUARDED:
         return _GUARDED[name](path, options)
-    return ase.io.iread(path, format=name, do_not_split_by_at_sign=True)
+    return read_images(path, name)
 
 
 def _frame(atoms: Any, scale: float) -> Frame:
