@@ -8,7 +8,8 @@ from .samples import ROOT
 
 LAYERS = [
     {"version", "errors"},
-    {"runtime", "elements", "units", "ragged"},
+    {"runtime"},
+    {"simd", "elements", "units", "ragged"},
     {"structures", "gradients", "pooling", "statistics"},
     {"features", "neighbors"},
     {"acsf", "similarity"},

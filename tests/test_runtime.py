@@ -7,11 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from fastacsf.runtime import maths, threads
+from fastacsf.runtime import threads
 from fastacsf.runtime.cache import cache_folder
 from fastacsf.runtime.jit import entry
-from fastacsf.runtime.memory import load, store, width
-from fastacsf.runtime.simd import traced
+from fastacsf.simd import maths
+from fastacsf.simd.memory import load, store, width
+from fastacsf.simd.vectors import traced
 
 from .samples import ROOT
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.maths import lifted_exp2
+from ..simd.maths import lifted_exp2
 from .formulas import OfMeanArm, Triangle
 
 _LIFT = 30

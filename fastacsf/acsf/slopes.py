@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.dual import Dual
 from ..runtime.jit import Record, jit
-from ..runtime.maths import sqrt, where
-from ..runtime.memory import load, pick, store, width
-from ..runtime.simd import Vec, traced
+from ..simd.dual import Dual
+from ..simd.maths import sqrt, where
+from ..simd.memory import load, pick, store, width
+from ..simd.vectors import Vec, traced
 from .formulas import One, Triangle, radial_arguments
 from .sums import add_products, applies, pair_tile, prepared_for
 from .tables import Stage

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from ..runtime.jit import Record, jit
-from ..runtime.maths import where
-from ..runtime.memory import add_to, all_lanes, load_like, zeros_for
-from ..runtime.simd import Vec, lane_numbers
-from ..runtime.tiles import row_products
+from ..simd.maths import where
+from ..simd.memory import add_to, all_lanes, load_like, zeros_for
+from ..simd.products import row_products
+from ..simd.vectors import Vec, lane_numbers
 from .tables import ANY_CENTER, Stage
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from ..neighbors.nearby import select_within
 from ..runtime.jit import Int, Record, jit
-from ..runtime.masks import compress, count_true
-from ..runtime.memory import WIDE, broadcast, load, store, width
-from ..runtime.simd import Vec, lane_numbers
+from ..simd.masks import compress, count_true
+from ..simd.memory import WIDE, broadcast, load, store, width
+from ..simd.vectors import Vec, lane_numbers
 from .sums import applies
 from .tables import Stage
 from .workspace import CHUNK_BYTES

@@ -7,10 +7,10 @@ import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, next_center, prefetch_next_row
 from ..runtime.jit import Record, by_class, jit, unrolled
-from ..runtime.memory import WIDE, load, load_like, load_wide, pick, store, width, zeros_for
 from ..runtime.parallel import parallel
-from ..runtime.simd import Vec, traced
-from ..runtime.tiles import paired_products
+from ..simd.memory import WIDE, load, load_like, load_wide, pick, store, width, zeros_for
+from ..simd.products import paired_products
+from ..simd.vectors import Vec, traced
 from .formulas import Triangle, radial_arguments
 from .separated import Separated
 from .sums import (

@@ -6,8 +6,9 @@ import numpy as np
 
 from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center, prefetch_next_row
 from ..runtime.jit import Record, jit, unrolled
-from ..runtime.maths import where
-from ..runtime.memory import (
+from ..runtime.parallel import parallel, share_of
+from ..simd.maths import where
+from ..simd.memory import (
     add_to,
     all_lanes,
     broadcast,
@@ -19,8 +20,7 @@ from ..runtime.memory import (
     width,
     zeros_for,
 )
-from ..runtime.parallel import parallel, share_of
-from ..runtime.simd import lane_numbers, lane_sum
+from ..simd.vectors import lane_numbers, lane_sum
 from .slopes import Hinge, hinges, next_slopes, pair_slopes, prepare_runs
 from .sums import is_whole, pair_block
 from .tables import Plan, Stage

@@ -8,7 +8,7 @@ from ..elements import SYMBOLS
 from ..neighbors.nearby import ROOM, neighbor_record
 from ..neighbors.walk import walker_record
 from ..runtime.scratch import record
-from ..runtime.tiles import rounded_up
+from ..simd.products import rounded_up
 from .tables import MAX_FACTORS
 from .tiling import GRID_SHAPES
 

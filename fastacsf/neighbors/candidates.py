@@ -10,9 +10,9 @@ import numpy as np
 
 from ..elements import SYMBOLS
 from ..runtime.jit import Record, jit
-from ..runtime.masks import lowest_bit
-from ..runtime.memory import WIDE, broadcast, store, width
 from ..runtime.scratch import record
+from ..simd.masks import lowest_bit
+from ..simd.memory import WIDE, broadcast, store, width
 from .bins import Batch, CellList, wrap
 from .lattice import Point, plus, row, set_row
 

@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 
 from ..runtime.jit import Record, jit
-from ..runtime.masks import append_lanes, bits_of, compress, count_bits, count_true
-from ..runtime.maths import sqrt, where
-from ..runtime.memory import WIDE, broadcast, converted, gather, load, load_wide, store, width
 from ..runtime.scratch import record
-from ..runtime.simd import Vec, lane_numbers
+from ..simd.masks import append_lanes, bits_of, compress, count_bits, count_true
+from ..simd.maths import sqrt, where
+from ..simd.memory import WIDE, broadcast, converted, gather, load, load_wide, store, width
+from ..simd.vectors import Vec, lane_numbers
 from .candidates import MAX_CANDIDATES, MAX_NEIGHBORS, PADDING, RUNS
 from .lattice import Point
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import Record, jit
-from ..runtime.memory import fetch_add, prefetch, width
 from ..runtime.parallel import parallel
+from ..runtime.pointers import fetch_add
 from ..runtime.scratch import record
-from ..runtime.simd import VECTOR_BYTES
+from ..simd.memory import prefetch, width
+from ..simd.vectors import VECTOR_BYTES
 from .bins import Batch, CellList, is_binned
 from .candidates import (
     CANDIDATES,

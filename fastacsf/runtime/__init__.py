@@ -1,1 +1,1 @@
-"""How code is compiled, cached, vectorised and spread over threads. Knows no chemistry."""
+"""How code is compiled, cached and spread over threads. Knows no chemistry."""

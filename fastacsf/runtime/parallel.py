@@ -23,7 +23,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from .jit import cached, entry, jit
-from .memory import fetch_add
+from .pointers import fetch_add
 
 _WORKER = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t, cgutils.intp_t])
 _Worker = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_ssize_t, ctypes.c_ssize_t)

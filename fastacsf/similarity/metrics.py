@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from ..runtime.maths import exp, log, maximum, where, whole_power
+from ..simd.maths import exp, log, maximum, where, whole_power
 
 METRICS = ("cosine", "linear", "rbf", "gaussian", "laplacian", "polynomial")
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import jit
-from ..runtime.maths import lane_max, lane_min, maximum, minimum, where
-from ..runtime.memory import broadcast, lane, load, store
-from ..runtime.simd import Vec, lane_numbers, lane_sum, width_of
+from ..simd.maths import lane_max, lane_min, maximum, minimum, where
+from ..simd.memory import broadcast, lane, load, store
+from ..simd.vectors import Vec, lane_numbers, lane_sum, width_of
 
 LANES = width_of(np.float64)
 VECTORS = 8  # of scratch, each with room for the atoms of both structures

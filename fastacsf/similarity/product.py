@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime.jit import jit
-from ..runtime.masks import lowest_bit
-from ..runtime.maths import lane_max, sqrt, where
-from ..runtime.memory import broadcast, lane, load, scalar_loader, store, width
 from ..runtime.parallel import parallel, share_of
 from ..runtime.scratch import aligned_zeros, frozen
-from ..runtime.simd import VECTOR_BYTES, Vec, traced, width_of
+from ..simd.masks import lowest_bit
+from ..simd.maths import lane_max, sqrt, where
+from ..simd.memory import broadcast, lane, load, scalar_loader, store, width
+from ..simd.vectors import VECTOR_BYTES, Vec, traced, width_of
 from .metrics import Metric
 
 # The sums of this many rows, by this many vectors, fill three quarters of the registers.

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..ragged import spans
 from ..runtime.jit import by_class, jit
-from ..runtime.memory import WIDE
 from ..runtime.parallel import parallel, share_of
 from ..runtime.scratch import aligned_zeros, frozen
 from ..runtime.threads import resolve_threads
+from ..simd.memory import WIDE
 from .pair import LANES, VECTORS, Pair, take_pair
 from .product import Products, fill_tile
 from .sinkhorn import Entropic, solve_entropic

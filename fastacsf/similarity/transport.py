@@ -14,9 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..runtime.jit import Int, jit
-from ..runtime.maths import lane_max, maximum, where
-from ..runtime.memory import broadcast, lane, load, store
-from ..runtime.simd import Vec, lane_numbers
+from ..simd.maths import lane_max, maximum, where
+from ..simd.memory import broadcast, lane, load, store
+from ..simd.vectors import Vec, lane_numbers
 from .pair import ABSENT, LANES, Pair, add_scaled, fill
 from .sinkhorn import estimate_potentials
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ...runtime.decimals import POINT, next_point, parse_word
 from ...runtime.jit import entry, jit
-from ...runtime.masks import lowest_bit
-from ...runtime.text import (
+from ...simd.masks import lowest_bit
+from ..scanning.decimals import POINT, next_point, parse_word
+from ..scanning.text import (
     NEWLINE,
     SPACE,
     bytes_above,

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from ...runtime.decimals import next_point, parse_number, parse_word
 from ...runtime.jit import entry, jit
-from ...runtime.masks import lowest_bit
-from ...runtime.text import NEWLINE, SPACE, byte_at, bytes_equal, packed_word, skip_blanks, word_end
+from ...simd.masks import lowest_bit
+from ..scanning.decimals import next_point, parse_number, parse_word
+from ..scanning.text import NEWLINE, SPACE, byte_at, bytes_equal, packed_word, skip_blanks, word_end
 
 _EQUALS, _COLON, _COMMA, _BACKSLASH, _PLUS, _MINUS = b"=:,\\+-"
 _LOWER_CASE = 0x2020202020202020

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...runtime.decimals import is_digit
 from ...runtime.jit import Record, entry, jit
-from ...runtime.text import NEWLINE, byte_at, line_end, packed_word, skip_blanks, word_end
+from ..scanning.decimals import is_digit
+from ..scanning.text import NEWLINE, byte_at, line_end, packed_word, skip_blanks, word_end
 
 MAX_ATOMS = 500_000_000
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from ...errors import StructureError
 from ...ragged import offsets_from
-from ...runtime.text import NEWLINE, PADDING
 from ..items import Item, bad, library_errors, numbered
 from ..options import Options
+from ..scanning.text import NEWLINE, PADDING
 from ..source import Source
 from .frames import FrameParser
 from .scan_frames import FRAME, IMPOSSIBLE_COUNT, NOT_A_COUNT, find_frames

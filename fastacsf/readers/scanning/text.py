@@ -10,10 +10,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from .jit import Int, jit
-from .lanes import splat
-from .masks import lowest_bit
-from .memory import address
+from ...runtime.jit import Int, jit
+from ...runtime.pointers import address
+from ...simd.lanes import splat
+from ...simd.masks import lowest_bit
 
 PADDING = 128
 WINDOW = 64

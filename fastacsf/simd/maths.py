@@ -14,7 +14,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from .dual import Dual
 from .lanes import Lanes
-from .simd import fold, traced
+from .vectors import fold, traced
 
 LOG2_E = math.log2(math.e)
 TINY = 1e-30

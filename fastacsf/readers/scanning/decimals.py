@@ -10,10 +10,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import jit
-from .lanes import splat
-from .masks import lowest_bit
-from .memory import address
+from ...runtime.jit import jit
+from ...runtime.pointers import address
+from ...simd.lanes import splat
+from ...simd.masks import lowest_bit
 from .text import byte_at, bytes_equal
 
 _PLUS, _MINUS, POINT, _ZERO, _STAR, _CARET = b"+-.0*^"

@@ -8,10 +8,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from .jit import jit
+from ..runtime.jit import jit
+from ..runtime.pointers import address
 from .lanes import INT32, Lanes, call_llvm, splat
-from .memory import address
-from .simd import VECTOR_BYTES
+from .vectors import VECTOR_BYTES
 
 _WORDS = ir.VectorType(ir.FloatType(), 8)
 

@@ -13,7 +13,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 from numpy.typing import DTypeLike
 
-from .cache import processor_features
+from ..runtime.cache import processor_features
 from .lanes import Lanes, splat
 
 Vec: TypeAlias = Any

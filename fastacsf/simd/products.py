@@ -10,10 +10,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ..runtime.pointers import address
 from .lanes import Lanes, splat
 from .maths import where
-from .memory import address, native
-from .simd import Vector, lane_numbers
+from .memory import native
+from .vectors import Vector, lane_numbers
 
 
 def rounded_up(lanes: int) -> int:

@@ -1,0 +1,1 @@
+"""Compiled steps that the text readers share: lines, words and decimal numbers."""
