@@ -123,7 +123,7 @@ def with_forces(count):
 
 def repeated_qm9_file(count):
     """QM9, repeated and rattled up to `count` molecules."""
-    from fastacsf.elements import SYMBOLS
+    from fastacsf.data.elements import SYMBOLS
 
     if not (path := DATA / f"qm9x{count}.xyz").exists():
         rng = np.random.default_rng(0)

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 import fastacsf as fa
-from fastacsf.elements import atomic_number
+from fastacsf.data.elements import atomic_number
 from fastacsf.torch import SymmetryFunctions
 
 parser = argparse.ArgumentParser(description=__doc__)

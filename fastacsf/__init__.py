@@ -12,20 +12,20 @@ from .acsf.terms import (
     Radial,
     SmithAngular,
 )
+from .data.features import Features
+from .data.gradients import Gradient, Jacobian
+from .data.statistics import Statistics
+from .data.structures import Structures
 from .errors import ConvergenceError, InputError, MissingExtraError, StructureError
-from .features import Features
-from .gradients import Gradient, Jacobian
 from .pipeline.featurize import featurize
 from .pipeline.kernel import write_kernel
 from .readers.front import iread, read
 from .similarity.kernels import AverageKernel, BestMatchKernel, REMatchKernel, SumKernel
 from .similarity.search import farthest_points, near_duplicates, nearest
-from .statistics import Statistics
 from .store.dataset import Dataset
 from .store.dataset import open_dataset as open
 from .store.matrix import load_kernel
 from .store.upkeep import merge, verify
-from .structures import Structures
 from .version import __version__
 
 __all__ = [

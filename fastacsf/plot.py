@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from .acsf.curves import curves
 from .acsf.descriptor import ACSF
-from .elements import SYMBOLS
+from .data.elements import SYMBOLS
+from .data.features import Rows
+from .data.structures import as_structures
 from .errors import InputError, require
-from .features import Rows
 from .neighbors.geometry import distances_and_angles
 from .similarity.embedding import kernel_pca
-from .structures import as_structures
 
 _SAMPLE_CENTERS = 20_000
 _MOST_LABELS = 60

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from .acsf.descriptor import ACSF
+from .data.features import POOLS
+from .data.structures import as_structures
 from .errors import check_choice, require
-from .features import POOLS
 from .pipeline.recipe import pooled
-from .structures import as_structures
 
 _base = require("sklearn.base", "sklearn")
 _validation = require("sklearn.utils.validation", "sklearn")

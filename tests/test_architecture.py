@@ -9,9 +9,9 @@ from .samples import ROOT
 LAYERS = [
     {"version", "errors"},
     {"runtime"},
-    {"simd", "elements", "units", "ragged"},
-    {"structures", "gradients", "pooling", "statistics"},
-    {"features", "neighbors"},
+    {"simd"},
+    {"data"},
+    {"neighbors"},
     {"acsf", "similarity"},
     {"store"},
     {"readers"},

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .. import ragged
+from ..data import ragged
+from ..data.structures import Structures
 from ..errors import InputError
-from ..structures import Structures
 
 
 def _indices(given: Any) -> np.ndarray:

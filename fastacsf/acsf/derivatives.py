@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..data.gradients import Gradient, Jacobian
+from ..data.ragged import offsets_from
 from ..errors import InputError
-from ..gradients import Gradient, Jacobian
 from ..neighbors.search import Walk
-from ..ragged import offsets_from
 from ..runtime.scratch import frozen
 from .engine import Engine
 from .jacobian import compute_jacobian, count_entries

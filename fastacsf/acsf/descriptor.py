@@ -13,11 +13,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..elements import SYMBOLS, atomic_number
+from ..data.elements import SYMBOLS, atomic_number
+from ..data.features import Features
+from ..data.gradients import Gradient, Jacobian
+from ..data.units import angstroms_per
 from ..errors import InputError, check_choice, float_dtype, naming
-from ..features import Features
-from ..gradients import Gradient, Jacobian
-from ..units import angstroms_per
 from . import config, derivatives, n2p2, presets
 from .engine import Engine
 from .layout import PAIR_ORDERS, Block, column_names, lay_out, row_length

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ..elements import SYMBOLS, atomic_number
+from ..data.elements import SYMBOLS, atomic_number
+from ..data.features import Features
+from ..data.structures import as_structures
 from ..errors import InputError
-from ..features import Features
 from ..neighbors.search import Walk
-from ..structures import as_structures
 from .centers import resolve_centers
 from .layout import Block, row_length
 from .tables import build_plan

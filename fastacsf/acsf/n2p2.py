@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..elements import SYMBOLS, atomic_number
+from ..data.elements import SYMBOLS, atomic_number
 from ..errors import InputError, naming
 from .term import Term
 from .terms import BehlerAngular, CompactAngular, CompactRadial, Radial

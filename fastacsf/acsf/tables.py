@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..elements import atomic_number
-from ..ragged import offsets_from
+from ..data.elements import atomic_number
+from ..data.ragged import offsets_from
 from .formulas import OfThirdSide
 from .layout import Block, neighbor_choices
 from .separated import separated_if_exact, shared_rate

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..elements import SYMBOLS, atomic_number
+from ..data.elements import SYMBOLS, atomic_number
 from ..errors import InputError, check_choice, checked
 from .cutoffs import SHAPES, Cutoff
 

@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from ..elements import SYMBOLS
+from ..data.elements import SYMBOLS
 from ..neighbors.nearby import ROOM, neighbor_record
 from ..neighbors.walk import walker_record
 from ..runtime.scratch import record

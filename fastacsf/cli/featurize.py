@@ -10,8 +10,8 @@ from typing import Any
 import click
 
 from ..acsf.descriptor import ACSF
+from ..data.features import POOLS
 from ..errors import InputError
-from ..features import POOLS
 from ..pipeline.featurize import featurize as run_featurize
 from ..pipeline.kernel import write_kernel
 from ..readers.front import read

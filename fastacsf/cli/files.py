@@ -9,7 +9,7 @@ import click
 import numpy as np
 
 from ..acsf.descriptor import ACSF
-from ..elements import SYMBOLS
+from ..data.elements import SYMBOLS
 from ..pipeline.recipe import Recipe
 from ..readers.front import iread, labels_in
 from ..store import upkeep

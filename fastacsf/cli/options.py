@@ -12,7 +12,8 @@ import click
 import numpy as np
 
 from ..acsf.descriptor import ACSF, PRESETS
-from ..elements import symbols_of
+from ..data.elements import symbols_of
+from ..data.units import angstroms_per
 from ..errors import InputError, require
 from ..readers import arrays, xyz
 from ..readers.finding import find_sources
@@ -21,7 +22,6 @@ from ..readers.front import iread
 from ..runtime.threads import resolve_threads
 from ..similarity.kernels import AverageKernel, BestMatchKernel, Kernel, REMatchKernel, SumKernel
 from ..similarity.metrics import METRICS
-from ..units import angstroms_per
 
 logger = logging.getLogger("fastacsf")
 

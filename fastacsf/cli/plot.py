@@ -7,11 +7,11 @@ import click
 import numpy as np
 
 from .. import plot as pictures
+from ..data.structures import Structures
 from ..errors import InputError, check_choice
 from ..readers.front import iread
 from ..store.dataset import Dataset
 from ..store.sealing import claim, sealed
-from ..structures import Structures
 from . import options as shared
 
 _output = click.option(

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from ..acsf import descriptor
-from ..elements import atomic_number
+from ..data.elements import atomic_number
+from ..data.structures import Structures
 from ..errors import InputError, check_choice, float_dtype, require
 from ..runtime.threads import default_threads
-from ..structures import Structures
 
 _PARAMETERS = {"g2_params": (0, 2), "g3_params": (0,), "g4_params": (0, 3), "g5_params": (0, 3)}
 

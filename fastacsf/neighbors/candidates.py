@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ..elements import SYMBOLS
+from ..data.elements import SYMBOLS
 from ..runtime.jit import Record, jit
 from ..runtime.scratch import record
 from ..simd.masks import lowest_bit

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..ragged import offsets_from
+from ..data.ragged import offsets_from
 from ..runtime.parallel import parallel
 from .search import Walk
 from .walk import Search, begin_walk, next_center, walker_record

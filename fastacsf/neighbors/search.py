@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..ragged import owner_of
+from ..data.ragged import owner_of
+from ..data.structures import Structures
 from ..runtime.scratch import scratch
 from ..runtime.threads import resolve_threads
-from ..structures import Structures
 from .bins import SMALL_MOLECULE, Batch, build_cell_list, empty_cell_list
 from .candidates import MAX_NEIGHBORS
 from .walk import CROWDED, NO_FAULT, Search, count_neighbors, walker_record

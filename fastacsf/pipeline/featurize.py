@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from ..acsf.descriptor import ACSF
+from ..data.structures import Structures
 from ..errors import InputError, StructureError
 from ..readers.items import Item
 from ..readers.options import Options
 from ..store.folder import Folder
 from ..store.sealing import Draft, check_space, claim
-from ..structures import Structures
 from . import scheduling
 from .inputs import Files, InMemory, Part, open_inputs
 from .progress import Progress

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
+from ..data.ragged import spans
+from ..data.structures import Structures, as_structures
 from ..errors import InputError
-from ..ragged import spans
 from ..readers import arrays, xyz
 from ..readers.finding import Inputs, find_sources, paths_of
 from ..readers.formats import guarded, read_sources, reader_of
@@ -20,7 +21,6 @@ from ..readers.options import Options
 from ..readers.source import Source
 from ..readers.through_ase import from_images
 from ..store.layout import checksum
-from ..structures import Structures, as_structures
 
 _BYTES_PER_ATOM, _COMPRESSION_RATIO = 50, 3  # typical of text formats
 _SAMPLE_BYTES = 1 << 18

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from .. import pooling
 from ..acsf import derivatives
 from ..acsf.descriptor import ACSF
+from ..data import pooling
+from ..data.features import POOLS
+from ..data.ragged import spans
+from ..data.structures import Structures
 from ..errors import InputError, check_choice
-from ..features import POOLS
 from ..neighbors.search import Walk
-from ..ragged import spans
 from ..store.layout import ATOM_LABELS, STRUCTURE_LABELS, label_path
-from ..structures import Structures
 
 Arrays = dict[str, np.ndarray]
 

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..data.structures import Structures
 from ..errors import InputError, StructureError
 from ..readers.front import checked, rebatched
 from ..readers.items import Item
 from ..store.sealing import Draft
 from ..store.writer import Compressor, Writer
-from ..structures import Structures
 from .overlap import Behind, read_ahead
 from .progress import Progress
 from .recipe import Recipe

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from ..data.ragged import spans
 from ..errors import InputError
-from ..ragged import spans
 from ..store.dataset import Dataset
 from . import conformers
 from .items import Item, bad, library_errors, missing_label

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..elements import SYMBOLS
+from ..data.elements import SYMBOLS
 from ..errors import InputError
 from .ase_calls import read_image
 from .options import TYPES_REMEDY, NeedsOptionError, Options

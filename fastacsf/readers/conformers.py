@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from ..data.structures import Structures, as_label
 from ..errors import InputError
-from ..structures import Structures, as_label
 from .items import Item, bad, is_per_atom, missing_label, numbered
 from .options import Options
 from .source import Source

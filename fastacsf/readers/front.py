@@ -4,9 +4,9 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
+from ..data.ragged import spans
+from ..data.structures import Structures
 from ..errors import InputError, StructureError
-from ..ragged import spans
-from ..structures import Structures
 from .finding import Inputs, find_sources
 from .formats import read_sources
 from .items import Item, MissingLabelError, bad

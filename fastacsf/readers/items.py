@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ..data.structures import TEXT, Structures, as_label
 from ..errors import InputError, StructureError
-from ..structures import TEXT, Structures, as_label
 from .options import NeedsOptionError, Options
 
 _PER_ATOM_WORDS = ("force", "gradient", "charges", "mbis", "hirshfeld")

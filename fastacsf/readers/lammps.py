@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..elements import SYMBOLS
+from ..data.elements import SYMBOLS
 from ..errors import InputError
 from .ase_calls import read_image
 from .options import Options, type_ids_error

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..elements import SYMBOLS, atomic_number
+from ..data.elements import SYMBOLS, atomic_number
+from ..data.units import angstroms_per
 from ..errors import InputError
-from ..units import angstroms_per
 
 AMBIGUOUS_NAMES = ("CA", "CD", "CE", "HE", "HG", "HO", "ND", "NE", "NH", "OG", "SG")
 """In capitals these are atom names in biomolecules, though they also spell elements."""

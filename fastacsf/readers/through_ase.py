@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..data.structures import Structures
 from ..errors import InputError
-from ..structures import Structures
 from . import biomolecules, lammps, n2p2, xyz
 from .ase_calls import database_rows, read_images
 from .items import Frame, Item, is_per_atom, item_of

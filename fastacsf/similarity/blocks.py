@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data.features import Features
+from ..data.ragged import owner_of, spans
 from ..errors import InputError
-from ..features import Features
-from ..ragged import owner_of, spans
 from ..runtime.threads import resolve_threads
 from .metrics import metric_of
 from .product import Products, pack

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ..data.features import Features
 from ..errors import ConvergenceError, InputError, check_choice, checked, float_dtype
-from ..features import Features
 from .blocks import CallableBlock, MeanBlock, PackedBlock
 from .comparison import Comparison
 from .metrics import METRICS

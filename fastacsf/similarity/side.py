@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data.features import Features, Rows
+from ..data.ragged import offsets_from, spans
 from ..errors import ConvergenceError, InputError
-from ..features import Features, Rows
-from ..ragged import offsets_from, spans
 from .blocks import MeanBlock, RowError
 from .transport import MAX_ATOMS
 

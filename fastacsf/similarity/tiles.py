@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ragged import spans
+from ..data.ragged import spans
 from ..runtime.jit import by_class, jit
 from ..runtime.parallel import parallel, share_of
 from ..runtime.scratch import aligned_zeros, frozen

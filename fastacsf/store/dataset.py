@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import ragged
 from ..acsf.descriptor import ACSF
+from ..data import ragged
+from ..data.features import Features, Rows
+from ..data.gradients import Jacobian
+from ..data.structures import Structures
 from ..errors import InputError
-from ..features import Features, Rows
-from ..gradients import Jacobian
-from ..structures import Structures
 from .layout import ATOM_LABELS, STRUCTURE_LABELS, checksum, label_names, label_path
 from .parts import Parts
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..elements import SYMBOLS
-from ..structures import Structures
+from ..data.elements import SYMBOLS
+from ..data.structures import Structures
 from .sealing import sealed
 
 _RESERVED = ("lattice", "pbc", "properties", "species", "pos", "source_id")

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 
 from ..acsf.descriptor import ACSF
+from ..data.structures import Structures
 from ..errors import InputError
-from ..structures import Structures
 
 
 def _array(tensor: Any) -> Any:

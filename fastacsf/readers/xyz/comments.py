@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...structures import TEXT
+from ...data.structures import TEXT
 from ..items import missing_label
 from . import scan_comments
 from .excerpt import Excerpt

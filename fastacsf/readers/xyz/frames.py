@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ...data.ragged import offsets_from
+from ...data.structures import Structures
 from ...errors import InputError, StructureError
-from ...ragged import offsets_from
-from ...structures import Structures
 from ..items import Item, bad
 from ..options import NeedsOptionError, Options, type_ids_error
 from . import scan_atoms, scan_comments, scan_frames

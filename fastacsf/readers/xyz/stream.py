@@ -7,8 +7,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from ...data.ragged import offsets_from
 from ...errors import StructureError
-from ...ragged import offsets_from
 from ..items import Item, bad, library_errors, numbered
 from ..options import Options
 from ..scanning.text import NEWLINE, PADDING

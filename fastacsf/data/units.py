@@ -1,6 +1,6 @@
 """Length units. Everything inside the package is in ångström."""
 
-from .errors import InputError
+from ..errors import InputError
 
 BOHR = 0.529177210544  # CODATA 2022
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .runtime.parallel import parallel, share_of
-from .runtime.scratch import frozen
-from .runtime.threads import resolve_threads
+from ..runtime.parallel import parallel, share_of
+from ..runtime.scratch import frozen
+from ..runtime.threads import resolve_threads
 
 _CLAIM = 16
 _VALUES_PER_THREAD = 1 << 18

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from numbers import Integral
 
-from .errors import InputError
+from ..errors import InputError
 
 # X, number 0, is the usual name for a dummy atom.
 SYMBOLS = tuple(

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..errors import InputError, check_choice
 from . import pooling, ragged
 from .elements import SYMBOLS, atomic_number
-from .errors import InputError, check_choice
 from .statistics import Statistics
 
 POOLS = ("sum", "mean")

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..errors import InputError
 from .elements import SYMBOLS
-from .errors import InputError
 
 _BLOCK_VALUES = 1 << 17  # small enough for the temporaries to stay in the cache
 

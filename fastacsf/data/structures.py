@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..errors import InputError, StructureError
 from . import ragged
 from .elements import SYMBOLS
-from .errors import InputError, StructureError
 
 MAX_COORDINATE = 1e12
 """In ångström. Out there a float64 no longer resolves a bond to three decimals."""

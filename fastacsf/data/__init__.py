@@ -1,0 +1,1 @@
+"""What the other layers pass around: structures, collections of rows, and gradients."""
