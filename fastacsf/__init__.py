@@ -1,8 +1,8 @@
 """Fast atom-centred symmetry functions, streamed to HDF5, and kernels between structures."""
 
 from .acsf.descriptor import ACSF
-from .acsf.term import Term
-from .acsf.terms import (
+from .acsf.terms.base import Term
+from .acsf.terms.families import (
     BehlerAngular,
     CompactAngular,
     CompactRadial,

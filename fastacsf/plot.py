@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .acsf.curves import curves
 from .acsf.descriptor import ACSF
+from .acsf.terms.curves import curves
 from .data.elements import SYMBOLS
 from .data.features import Rows
 from .data.structures import as_structures

@@ -189,7 +189,7 @@ def test_under_other_compiler_settings(python, environment, chosen):
 def test_nothing_is_compiled_or_imported_before_it_is_used(python):
     script = """
 import sys, fastacsf as fa
-from fastacsf.acsf import slopes
+from fastacsf.acsf.loops import slopes
 fa.ACSF.ani2x().compute(fa.Structures([1], [[0, 0, 0]]))
 assert not slopes.next_slopes.signatures
 print(*{"ase", "torch", "sklearn", "matplotlib", "rdkit", "distributed"} & set(sys.modules))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastacsf as fa
-from fastacsf.acsf.curves import curves
+from fastacsf.acsf.terms.curves import curves
 from fastacsf.neighbors.geometry import distances_and_angles
 from fastacsf.similarity.embedding import kernel_pca
 from fastacsf.store import dataset

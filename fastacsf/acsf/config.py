@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..errors import InputError, check_choice
-from .term import Term
+from .terms.base import Term
 
 
 def to_json(species: Sequence[str], terms: Sequence[Term], dtype: str, pair_order: str) -> str:

@@ -11,9 +11,9 @@ from ..errors import InputError
 from ..neighbors.search import Walk
 from ..runtime.scratch import frozen
 from .engine import Engine
-from .jacobian import compute_jacobian, count_entries
-from .jvp import compute_rates
-from .vjp import Pulls, compute_pulls, sum_pulls
+from .loops.jacobian import compute_jacobian, count_entries
+from .loops.jvp import compute_rates
+from .loops.vjp import Pulls, compute_pulls, sum_pulls
 
 
 def _argument(name: str, given: Any, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -20,9 +20,9 @@ from ..data.units import angstroms_per
 from ..errors import InputError, check_choice, float_dtype, naming
 from . import config, derivatives, n2p2, presets
 from .engine import Engine
-from .layout import PAIR_ORDERS, Block, column_names, lay_out, row_length
-from .term import Numbers, Term
-from .terms import Radial, SmithAngular
+from .terms.base import Numbers, Term
+from .terms.families import Radial, SmithAngular
+from .terms.layout import PAIR_ORDERS, Block, column_names, lay_out, row_length
 
 Species: TypeAlias = Iterable[str | int]
 

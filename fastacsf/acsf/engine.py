@@ -11,10 +11,10 @@ from ..data.structures import as_structures
 from ..errors import InputError
 from ..neighbors.search import Walk
 from .centers import resolve_centers
-from .layout import Block, row_length
-from .tables import build_plan
-from .values import compute_values
-from .workspace import workspace_record
+from .loops.values import compute_values
+from .loops.workspace import workspace_record
+from .plan.tables import build_plan
+from .terms.layout import Block, row_length
 
 _STEEPEST_IN_FLOAT32 = 32
 """Steeper functions would miss the promised 1e-5, so they run in float64 and are rounded after."""

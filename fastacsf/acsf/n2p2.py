@@ -5,8 +5,8 @@ from typing import Any
 
 from ..data.elements import SYMBOLS, atomic_number
 from ..errors import InputError, naming
-from .term import Term
-from .terms import BehlerAngular, CompactAngular, CompactRadial, Radial
+from .terms.base import Term
+from .terms.families import BehlerAngular, CompactAngular, CompactRadial, Radial
 
 _CUTOFFS = (
     "hard",

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import InputError, checked
-from .term import Numbers, Term
-from .terms import (
+from .terms.base import Numbers, Term
+from .terms.families import (
     BehlerAngular,
     CosineRadial,
     FourierAngular,

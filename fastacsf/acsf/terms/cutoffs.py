@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from ..simd.maths import exp, maximum, minimum, quarter_cosine, where
+from ...simd.maths import exp, maximum, minimum, quarter_cosine, where
 
 
 class Hard(NamedTuple):

@@ -4,13 +4,13 @@ from functools import cache
 
 import numpy as np
 
-from ..data.elements import SYMBOLS
-from ..neighbors.nearby import ROOM, neighbor_record
-from ..neighbors.walk import walker_record
-from ..runtime.scratch import record
-from ..simd.products import rounded_up
-from .tables import MAX_FACTORS
-from .tiling import GRID_SHAPES
+from ...data.elements import SYMBOLS
+from ...neighbors.nearby import ROOM, neighbor_record
+from ...neighbors.walk import walker_record
+from ...runtime.scratch import record
+from ...simd.products import rounded_up
+from ..plan.tables import MAX_FACTORS
+from ..plan.tiling import GRID_SHAPES
 
 CHUNK_BYTES = 1024
 """Triples are handled in chunks whose factor rows, of about this size, stay in the L1 cache."""

@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import Record, jit
-from ..simd.dual import Dual
-from ..simd.maths import sqrt, where
-from ..simd.memory import load, pick, store, width
-from ..simd.vectors import Vec, traced
-from .formulas import One, Triangle, radial_arguments
+from ...runtime.jit import Record, jit
+from ...simd.dual import Dual
+from ...simd.maths import sqrt, where
+from ...simd.memory import load, pick, store, width
+from ...simd.vectors import Vec, traced
+from ..plan.tables import Stage
+from ..terms.formulas import One, Triangle, radial_arguments
 from .sums import add_products, applies, pair_tile, prepared_for
-from .tables import Stage
 from .triples import Triple, Wanted, next_chunk, triple_rows
 
 

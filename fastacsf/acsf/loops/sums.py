@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.jit import Record, jit
-from ..simd.maths import where
-from ..simd.memory import add_to, all_lanes, load_like, zeros_for
-from ..simd.products import row_products
-from ..simd.vectors import Vec, lane_numbers
-from .tables import ANY_CENTER, Stage
+from ...runtime.jit import Record, jit
+from ...simd.maths import where
+from ...simd.memory import add_to, all_lanes, load_like, zeros_for
+from ...simd.products import row_products
+from ...simd.vectors import Vec, lane_numbers
+from ..plan.tables import ANY_CENTER, Stage
 
 
 @jit

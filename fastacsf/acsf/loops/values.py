@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ..neighbors.walk import Search, begin_walk, next_center, prefetch_next_row
-from ..runtime.jit import Record, by_class, jit, unrolled
-from ..runtime.parallel import parallel
-from ..simd.memory import WIDE, load, load_like, load_wide, pick, store, width, zeros_for
-from ..simd.products import paired_products
-from ..simd.vectors import Vec, traced
-from .formulas import Triangle, radial_arguments
-from .separated import Separated
+from ...neighbors.walk import Search, begin_walk, next_center, prefetch_next_row
+from ...runtime.jit import Record, by_class, jit, unrolled
+from ...runtime.parallel import parallel
+from ...simd.memory import WIDE, load, load_like, load_wide, pick, store, width, zeros_for
+from ...simd.products import paired_products
+from ...simd.vectors import Vec, traced
+from ..plan.separated import Separated
+from ..plan.tables import Plan, Stage
+from ..terms.formulas import Triangle, radial_arguments
 from .sums import (
     add_products,
     add_to_tile,
@@ -22,7 +23,6 @@ from .sums import (
     piece_adder,
     prepared_for,
 )
-from .tables import Plan, Stage
 from .triples import Triple, Wanted, next_chunk, queue_unordered, select_arms, triple_rows
 
 _MANY_ARMS = 32

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..simd.products import rounded_up
-from ..simd.vectors import width_of
+from ...simd.products import rounded_up
+from ...simd.vectors import width_of
 
 GRID_SHAPES = ((8, 4), (4, 8), (8, 2), (2, 8), (4, 4), (8, 3), (4, 3), (4, 5), (4, 6), (4, 7))
 """Radial × angular factors. A stage uses the shape that covers its grid with the least work."""

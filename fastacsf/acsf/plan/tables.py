@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.elements import atomic_number
-from ..data.ragged import offsets_from
-from .formulas import OfThirdSide
-from .layout import Block, neighbor_choices
+from ...data.elements import atomic_number
+from ...data.ragged import offsets_from
+from ..terms.formulas import OfThirdSide
+from ..terms.layout import Block, neighbor_choices
 from .separated import separated_if_exact, shared_rate
 from .tiling import Cells, cheapest_tiling, pieces, tile_table
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..data.elements import SYMBOLS, atomic_number
-from ..errors import InputError, check_choice, checked
+from ...data.elements import SYMBOLS, atomic_number
+from ...errors import InputError, check_choice, checked
 from .cutoffs import SHAPES, Cutoff
 
 Numbers: TypeAlias = Any

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
-from ..errors import InputError
-from .term import Function, Term
+from ...errors import InputError
+from .base import Function, Term
 
 MAX_FEATURES = 1 << 22
 

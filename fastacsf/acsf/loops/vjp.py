@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center, prefetch_next_row
-from ..runtime.jit import Record, jit, unrolled
-from ..runtime.parallel import parallel, share_of
-from ..simd.maths import where
-from ..simd.memory import (
+from ...neighbors.walk import Search, begin_walk, neighbor_atom, next_center, prefetch_next_row
+from ...runtime.jit import Record, jit, unrolled
+from ...runtime.parallel import parallel, share_of
+from ...simd.maths import where
+from ...simd.memory import (
     add_to,
     all_lanes,
     broadcast,
@@ -20,10 +20,10 @@ from ..simd.memory import (
     width,
     zeros_for,
 )
-from ..simd.vectors import lane_numbers, lane_sum
+from ...simd.vectors import lane_numbers, lane_sum
+from ..plan.tables import Plan, Stage
 from .slopes import Hinge, hinges, next_slopes, pair_slopes, prepare_runs
 from .sums import is_whole, pair_block
-from .tables import Plan, Stage
 from .triples import queue_unordered, select_arms
 
 _BY_A, _BY_B, _BY_THETA = range(3)

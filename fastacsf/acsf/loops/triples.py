@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..neighbors.nearby import select_within
-from ..runtime.jit import Int, Record, jit
-from ..simd.masks import compress, count_true
-from ..simd.memory import WIDE, broadcast, load, store, width
-from ..simd.vectors import Vec, lane_numbers
+from ...neighbors.nearby import select_within
+from ...runtime.jit import Int, Record, jit
+from ...simd.masks import compress, count_true
+from ...simd.memory import WIDE, broadcast, load, store, width
+from ...simd.vectors import Vec, lane_numbers
+from ..plan.tables import Stage
 from .sums import applies
-from .tables import Stage
 from .workspace import CHUNK_BYTES
 
 _QUEUED_FROM_ARMS = 48  # triples: enough to fill the lanes, and their slopes fit the L1 cache

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ..errors import InputError, check_choice
+from ...errors import InputError, check_choice
 from . import formulas as f
+from .base import Function, Numbers, Term
 from .cutoffs import SHAPES
-from .term import Function, Numbers, Term
 
 _LARGEST_MULTIPLIED_ZETA = 16  # beyond it, repeated squaring loses too many float32 digits
 

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..neighbors.lattice import dot
-from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
-from ..runtime.jit import Record, jit, unrolled
-from ..runtime.parallel import parallel
-from ..simd.memory import broadcast, gather, width, zeros_for
-from ..simd.vectors import Vec
+from ...neighbors.lattice import dot
+from ...neighbors.walk import Search, begin_walk, neighbor_atom, next_center
+from ...runtime.jit import Record, jit, unrolled
+from ...runtime.parallel import parallel
+from ...simd.memory import broadcast, gather, width, zeros_for
+from ...simd.vectors import Vec
+from ..plan.tables import Plan, Stage
 from .slopes import add_rates, evaluate_rates, hinges, next_slopes, pair_slopes, prepare_runs
 from .sums import add_to_tile, pair_block
-from .tables import Plan, Stage
 from .triples import queue_unordered, select_arms
 
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..simd.dual import Dual
-from ..simd.maths import (
+from ...simd.dual import Dual
+from ...simd.maths import (
     LOG2_E,
     TINY,
     absolute,

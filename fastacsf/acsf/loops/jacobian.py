@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from ..neighbors.walk import Search, begin_walk, neighbor_atom, next_center
-from ..runtime.jit import Record, jit, unrolled
-from ..runtime.parallel import parallel
-from ..simd.memory import broadcast, width
+from ...neighbors.walk import Search, begin_walk, neighbor_atom, next_center
+from ...runtime.jit import Record, jit, unrolled
+from ...runtime.parallel import parallel
+from ...simd.memory import broadcast, width
+from ..plan.tables import Plan, Stage
 from .slopes import add_rates, evaluate_rates, hinges, next_slopes, pair_slopes, prepare_runs
 from .sums import add_to_tile, pair_block
-from .tables import Plan, Stage
 from .triples import queue_from_arms, select_arms
 from .workspace import HASH_SLOTS
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..simd.maths import lifted_exp2
-from .formulas import OfMeanArm, Triangle
+from ...simd.maths import lifted_exp2
+from ..terms.formulas import OfMeanArm, Triangle
 
 _LIFT = 30
 """g is raised by this many bits, so that it is flushed to zero only where the product is tiny."""

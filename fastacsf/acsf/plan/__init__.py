@@ -1,0 +1,1 @@
+"""From terms to the flat tables that the compiled loops read."""

@@ -1,0 +1,1 @@
+"""What is summed: the terms, their formulas and cutoffs, and the columns that they fill."""
