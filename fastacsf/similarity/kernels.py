@@ -12,9 +12,9 @@ from ..errors import ConvergenceError, InputError, check_choice, checked, float_
 from .blocks import CallableBlock, MeanBlock, PackedBlock
 from .comparison import Comparison
 from .metrics import METRICS
-from .sinkhorn import Entropic
+from .solvers.sinkhorn import Entropic
+from .solvers.transport import MAX_ATOMS, Exact
 from .tiles import WIDEST, Given, Uniform, match
-from .transport import MAX_ATOMS, Exact
 
 
 @dataclass(frozen=True)

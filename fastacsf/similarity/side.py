@@ -9,7 +9,7 @@ from ..data.features import Features, Rows
 from ..data.ragged import offsets_from, spans
 from ..errors import ConvergenceError, InputError
 from .blocks import MeanBlock, RowError
-from .transport import MAX_ATOMS
+from .solvers.transport import MAX_ATOMS
 
 BLOCK_STRUCTURES = 2048
 _BLOCK_VALUES = 1 << 23

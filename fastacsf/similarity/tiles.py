@@ -12,10 +12,10 @@ from ..runtime.parallel import parallel, share_of
 from ..runtime.scratch import aligned_zeros, frozen
 from ..runtime.threads import resolve_threads
 from ..simd.memory import WIDE
-from .pair import LANES, VECTORS, Pair, take_pair
 from .product import Products, fill_tile
-from .sinkhorn import Entropic, solve_entropic
-from .transport import Exact, solve_exact
+from .solvers.pair import LANES, VECTORS, Pair, take_pair
+from .solvers.sinkhorn import Entropic, solve_entropic
+from .solvers.transport import Exact, solve_exact
 
 TILE_ROWS = 256
 WIDEST = 2

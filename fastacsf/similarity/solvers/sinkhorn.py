@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import jit
-from ..simd.maths import LOG2_E, exp, lane_max, lifted_exp2, log, maximum, minimum, where
-from ..simd.memory import (
+from ...runtime.jit import jit
+from ...simd.maths import LOG2_E, exp, lane_max, lifted_exp2, log, maximum, minimum, where
+from ...simd.memory import (
     WIDE,
     add_to,
     broadcast,
@@ -25,7 +25,7 @@ from ..simd.memory import (
     load_wide,
     store,
 )
-from ..simd.vectors import Vec, traced
+from ...simd.vectors import Vec, traced
 from .pair import LANES, Pair, add_scaled, before, dot, fill, total
 
 _G, _U, _V, _COLUMN_SUMS, _STEP, _OLD_U, _OLD_V, _WEIGHTS = range(8)

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import Int, jit
-from ..simd.maths import lane_max, maximum, where
-from ..simd.memory import broadcast, lane, load, store
-from ..simd.vectors import Vec, lane_numbers
+from ...runtime.jit import Int, jit
+from ...simd.maths import lane_max, maximum, where
+from ...simd.memory import broadcast, lane, load, store
+from ...simd.vectors import Vec, lane_numbers
 from .pair import ABSENT, LANES, Pair, add_scaled, fill
 from .sinkhorn import estimate_potentials
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.jit import jit
-from ..simd.maths import lane_max, lane_min, maximum, minimum, where
-from ..simd.memory import broadcast, lane, load, store
-from ..simd.vectors import Vec, lane_numbers, lane_sum, width_of
+from ...runtime.jit import jit
+from ...simd.maths import lane_max, lane_min, maximum, minimum, where
+from ...simd.memory import broadcast, lane, load, store
+from ...simd.vectors import Vec, lane_numbers, lane_sum, width_of
 
 LANES = width_of(np.float64)
 VECTORS = 8  # of scratch, each with room for the atoms of both structures

@@ -1,0 +1,1 @@
+"""From one pair's local similarities to its coupling."""
