@@ -8,8 +8,8 @@ import pytest
 import fastacsf as fa
 from fastacsf import dscribe as ours
 
-from . import samples
-from .samples import assert_close
+from .. import samples
+from ..samples import assert_close
 
 TABLES = {f"{name}_params": rows for name, rows in samples.BEHLER.items()}
 

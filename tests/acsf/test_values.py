@@ -9,9 +9,9 @@ from scipy.spatial.transform import Rotation
 
 import fastacsf as fa
 
-from . import reference, samples
-from .families import FAMILIES, SPECIES
-from .samples import assert_close
+from .. import reference, samples
+from ..families import FAMILIES, SPECIES
+from ..samples import assert_close
 
 DTYPES = ("float32", "float64")
 

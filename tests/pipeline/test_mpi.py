@@ -6,7 +6,7 @@ from ase.build import bulk
 
 import fastacsf as fa
 
-from .samples import assert_same_output
+from ..samples import assert_same_output
 
 OWN_PROGRAM = """
 import sys, fastacsf as fa

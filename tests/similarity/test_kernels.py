@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 import fastacsf as fa
 from fastacsf.similarity import side
 
-from . import reference, samples
+from .. import reference, samples
 
 KERNELS = [fa.AverageKernel, fa.BestMatchKernel, fa.REMatchKernel]
 METRICS = {

@@ -16,7 +16,7 @@ import fastacsf as fa
 from fastacsf.pipeline import kernel as kernel_job
 from fastacsf.readers import xyz
 
-from .samples import QM9, ROOT, assert_same_output
+from ..samples import QM9, ROOT, assert_same_output
 
 JOB = ("featurize", QM9, "--preset", "ani2x", "--keep", "U0", "--part-atoms", "700")
 

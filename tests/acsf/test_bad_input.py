@@ -4,7 +4,7 @@ from ase import Atoms
 
 import fastacsf as fa
 
-from . import samples
+from .. import samples
 
 
 def water(**changes):

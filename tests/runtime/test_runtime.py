@@ -14,7 +14,7 @@ from fastacsf.simd import maths
 from fastacsf.simd.memory import load, store, width
 from fastacsf.simd.vectors import traced
 
-from .samples import ROOT
+from ..samples import ROOT
 
 # Pooling has the smallest kernel, so it stands for all in the tests that must compile afresh.
 POOL = """
@@ -157,7 +157,7 @@ def test_cgroup_quotas(tmp_path, listing, files, cores):
 def test_bounds_checking_sees_vector_loads(python):
     script = """
 import numpy as np
-from tests.test_runtime import entry, evaluate
+from tests.runtime.test_runtime import entry, evaluate
 entry(evaluate)(np.ones(17), np.empty((4, 64)))
 """
     done = python(

@@ -9,8 +9,8 @@ from fastacsf.neighbors.geometry import distances_and_angles
 from fastacsf.similarity.embedding import kernel_pca
 from fastacsf.store import dataset
 
-from . import samples
-from .families import FAMILIES
+from .. import samples
+from ..families import FAMILIES
 
 
 @pytest.fixture(scope="module")

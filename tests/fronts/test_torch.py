@@ -3,8 +3,8 @@ import pytest
 
 import fastacsf as fa
 
-from . import samples
-from .families import FAMILIES
+from .. import samples
+from ..families import FAMILIES
 
 torch = pytest.importorskip("torch")
 front = pytest.importorskip("fastacsf.torch")

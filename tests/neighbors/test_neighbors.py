@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from ase import Atoms
 
-from . import reference, samples
-from .families import FAMILIES
-from .samples import assert_close
+from .. import reference, samples
+from ..families import FAMILIES
+from ..samples import assert_close
 
 
 @pytest.fixture(scope="module")

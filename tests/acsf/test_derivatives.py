@@ -5,9 +5,9 @@ from scipy.spatial.transform import Rotation
 
 import fastacsf as fa
 
-from . import samples
-from .families import FAMILIES, SPECIES
-from .samples import assert_close
+from .. import samples
+from ..families import FAMILIES, SPECIES
+from ..samples import assert_close
 
 
 def finite_differences(acsf, atoms, step=1e-6):

@@ -13,8 +13,8 @@ import fastacsf as fa
 from fastacsf.pipeline import recipe
 from fastacsf.store import writer
 
-from . import samples
-from .samples import QM9, ROOT, contents
+from .. import samples
+from ..samples import QM9, ROOT, contents
 
 
 @pytest.fixture(params=["out.h5", "out"])

@@ -12,8 +12,8 @@ from xopen import xopen
 
 import fastacsf as fa
 
-from . import samples
-from .samples import QM9, SHARED, needs_shared
+from .. import samples
+from ..samples import QM9, SHARED, needs_shared
 
 BOHR = 0.529177210544
 COORDINATES = np.arange(18.0).reshape(2, 3, 3)

@@ -10,7 +10,7 @@ import pytest
 
 import fastacsf as fa
 
-from .samples import QM9, ROOT
+from ..samples import QM9, ROOT
 
 
 @pytest.fixture
