@@ -7,11 +7,14 @@ a hash of everything its code depends on, and written by an atomic rename.
 
 import contextlib
 import hashlib
+import importlib.util
 import logging
 import os
 import pickle
+import re
 import sys
 import uuid
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +26,8 @@ from numba.core import caching, codegen, compiler, serialize
 from numba.core.runtime import rtsys
 
 logger = logging.getLogger("fastacsf")
+
+_RELATIVE_IMPORT = re.compile(r"^from (\.[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def cache_folder() -> Path:
@@ -40,23 +45,49 @@ def processor_features() -> str:
 
 
 @cache
-def _build_hash() -> str:
-    """A hash of this package's sources, the compiler and its settings."""
+def _source_and_imports(module: str) -> tuple[bytes, list[str]]:
+    """A module's text, and the modules of its own package that it imports."""
+    path, package = getattr(sys.modules[module], "__file__", None), sys.modules[module].__package__
+    source = Path(path).read_bytes() if path and Path(path).is_file() else b""
+    imported = []
+    for relative, names in _RELATIVE_IMPORT.findall(source.decode(errors="replace")):
+        parent = importlib.util.resolve_name(relative, package)
+        imported += [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
+    return source, [name for name in imported if name in sys.modules]
+
+
+def _sources_hash(modules: set[str]) -> str:
+    """A hash of these modules and of all that they import, the compiler and its settings."""
+    waiting = list(modules)
+    while waiting:
+        found = set(_source_and_imports(waiting.pop())[1]) - modules
+        modules, waiting = modules | found, [*waiting, *found]
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
     digest = hashlib.sha256(repr((versions, numba.config.BOUNDSCHECK, numba.config.OPT)).encode())
-    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(source.read_bytes())
+    for module in sorted(modules):
+        digest.update(_source_and_imports(module)[0])
     return digest.hexdigest()
+
+
+def _defining_modules(kinds: Any) -> Iterator[str]:
+    """Of the named tuples among the arguments, whose methods are compiled in as formulas."""
+    for kind in kinds:
+        if isinstance(kind, numba.types.BaseNamedTuple):
+            yield kind.instance_class.__module__
+        if isinstance(kind, numba.types.BaseTuple):
+            yield from _defining_modules(kind)
 
 
 class KernelCache(caching.NullCache):
     """Stands in for the cache of one Numba dispatcher."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, function: Any) -> None:
+        self._module = function.__module__
+        self._name = f"{function.__module__}.{function.__qualname__}"
 
     def _path(self, kinds: Any, target: Any) -> Path:
-        key = repr((_build_hash(), self._name, str(tuple(kinds)), target.codegen().magic_tuple()))
+        sources = _sources_hash({self._module, *_defining_modules(kinds)})
+        key = repr((sources, self._name, str(tuple(kinds)), target.codegen().magic_tuple()))
         return cache_folder() / f"{self._name}-{hashlib.sha256(key.encode()).hexdigest()[:32]}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:

@@ -26,8 +26,7 @@ def jit(function: Callable[..., Any]) -> Any:
 
 def cached(dispatcher: Any) -> Any:
     """Keep a dispatcher's machine code on disk."""
-    function = dispatcher.py_func
-    dispatcher._cache = KernelCache(f"{function.__module__}.{function.__qualname__}")
+    dispatcher._cache = KernelCache(dispatcher.py_func)
     return dispatcher
 
 
