@@ -1,4 +1,4 @@
-"""Write tests/data/n2p2.json: n2p2's values for every function type and cutoff, on random set-ups.
+"""Write tests/fixtures/n2p2.json: n2p2's values for every function type and cutoff, on random set-ups.
 
 Run it with the Python of conda-forge's `n2p2` package, which provides `pynnp`.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 import pynnp
 
 ELEMENTS = ("O", "H", "C")
-TARGET = Path(__file__).resolve().parents[1] / "tests/data/n2p2.json"
+TARGET = Path(__file__).resolve().parents[1] / "tests/fixtures/n2p2.json"
 ANGLES = ("-60 60", "0 180", "30 150", "30 100", "90 270", "120 240")
 SUBTYPES = ("e", "p1", "p2", "p3", "p4", "p1a", "p2a", "p3a", "p4a")
 

@@ -1,4 +1,4 @@
-"""Write tests/data/peers.npz: what TorchANI, qmllib and DScribe give for a few small structures.
+"""Write tests/fixtures/peers.npz: what TorchANI, qmllib and DScribe give for a few small structures.
 
 Run it from the repository root, with the `peers` extra installed.
 """
@@ -55,7 +55,7 @@ def main():
     soap = SOAP(species=["H", "O"], r_cut=5.0, n_max=2, l_max=2, sigma=0.2)
     for name in ("H2O", "H2O2"):
         stored[f"soap {name}"] = soap.create(samples.named(name))
-    np.savez_compressed(ROOT / "tests/data/peers.npz", **stored)
+    np.savez_compressed(ROOT / "tests/fixtures/peers.npz", **stored)
 
 
 if __name__ == "__main__":

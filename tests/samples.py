@@ -51,7 +51,7 @@ def cotangent(shape):
 
 
 def stored(name):
-    with np.load(ROOT / "tests/data/peers.npz") as peers:
+    with np.load(ROOT / "tests/fixtures/peers.npz") as peers:
         return peers[name]
 
 

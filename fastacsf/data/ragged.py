@@ -1,15 +1,29 @@
 """Index arithmetic for flat arrays that `offsets` cut into one piece per structure."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import InputError
+from ..runtime.jit import entry
+from ..runtime.scratch import frozen
+
+Index: TypeAlias = slice | ArrayLike
+"""How a user picks pieces: an integer, a slice, a mask or a list of integers."""
+
+Selection: TypeAlias = slice | np.ndarray
+"""A checked `Index`: a slice with both ends and no step, or indices from 0."""
 
 
 def offsets_from(counts: ArrayLike) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(counts, dtype=np.int64)])
+
+
+def joined(each: Sequence[np.ndarray]) -> np.ndarray:
+    """The offsets of several arrays, once those lie end to end."""
+    return offsets_from(np.concatenate([np.diff(offsets) for offsets in each]))
 
 
 def checked_offsets(offsets: ArrayLike, rows: int) -> np.ndarray:
@@ -26,13 +40,13 @@ def owner_of(offsets: np.ndarray, rows: Any) -> Any:
     return np.searchsorted(offsets, rows, side="right") - 1
 
 
-def checked_index(index: Any, length: int) -> int:
+def checked_index(index: int | np.integer, length: int) -> int:
     if not -length <= index < length:
         raise IndexError(f"structure {index} is out of range: there are {length}")
     return int(index) % length
 
 
-def selection(index: Any, length: int) -> slice | np.ndarray:
+def selection(index: Index, length: int) -> Selection:
     """An index, slice, mask or list as a plain slice if possible, else as an index array."""
     if isinstance(index, int | np.integer):
         first = checked_index(index, length)
@@ -48,19 +62,23 @@ def selection(index: Any, length: int) -> slice | np.ndarray:
         raise IndexError("select structures with a slice, a mask over all of them, or integers")
     if not wanted.size:
         return slice(0, 0)
-    checked_index(wanted.min(), length), checked_index(wanted.max(), length)
+    for extreme in (wanted.min(), wanted.max()):
+        checked_index(extreme, length)
     return wanted.astype(np.int64) % length
 
 
-def runs(chosen: slice | np.ndarray) -> list[tuple[int, int]]:
+def runs(chosen: Selection) -> list[tuple[int, int]]:
     """A `selection` as the start and stop of each run of consecutive indices."""
-    if isinstance(chosen, slice) or not len(chosen):
-        return [(getattr(chosen, "start", 0), getattr(chosen, "stop", 0))]
-    pieces = np.split(chosen, np.flatnonzero(np.diff(chosen) != 1) + 1)
-    return [(piece[0], piece[-1] + 1) for piece in pieces]
+    if isinstance(chosen, slice):
+        return [(chosen.start, chosen.stop)]
+    if not len(chosen):
+        return [(0, 0)]
+    breaks = np.diff(chosen) != 1
+    starts, lasts = chosen[np.append(True, breaks)], chosen[np.append(breaks, True)]
+    return list(zip(starts.tolist(), (lasts + 1).tolist(), strict=True))
 
 
-def rows_of(offsets: np.ndarray, chosen: slice | np.ndarray) -> tuple[Any, np.ndarray]:
+def rows_of(offsets: np.ndarray, chosen: Selection) -> tuple[Selection, np.ndarray]:
     """The rows of a `selection` of pieces, and the offsets that cut those rows."""
     if isinstance(chosen, slice):
         cuts = offsets[chosen.start : chosen.stop + 1]
@@ -68,6 +86,26 @@ def rows_of(offsets: np.ndarray, chosen: slice | np.ndarray) -> tuple[Any, np.nd
     counts = offsets[chosen + 1] - offsets[chosen]
     cuts = offsets_from(counts)
     return np.arange(cuts[-1]) + np.repeat(offsets[chosen] - cuts[:-1], counts), cuts
+
+
+@entry
+def _copy_pieces(source: np.ndarray, starts: np.ndarray, cuts: np.ndarray, out: np.ndarray) -> None:
+    for piece in range(len(starts)):
+        target, rest = out[cuts[piece] : cuts[piece + 1]], source[starts[piece] :]
+        for at in range(len(target)):
+            target[at] = rest[at]
+
+
+def take(flat: np.ndarray, offsets: np.ndarray, chosen: Selection) -> tuple[np.ndarray, np.ndarray]:
+    """Like indexing numbers by `rows_of`, but with no index for each of them."""
+    if isinstance(chosen, slice):
+        span, cuts = rows_of(offsets, chosen)
+        return flat[span], cuts
+    cuts = offsets_from(offsets[chosen + 1] - offsets[chosen])
+    out, size = np.empty(cuts[-1], flat.dtype), flat.itemsize
+    source = frozen(flat, flat.dtype).view(np.uint8)
+    _copy_pieces(source, offsets[chosen] * size, cuts * size, out.view(np.uint8))
+    return out, cuts
 
 
 def spans(offsets: np.ndarray, rows: int, start: int = 0, stop: int | None = None) -> list[slice]:

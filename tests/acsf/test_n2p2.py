@@ -7,7 +7,7 @@ import fastacsf as fa
 
 from ..samples import ROOT, SHARED, assert_close, needs_shared
 
-STORED = json.loads((ROOT / "tests/data/n2p2.json").read_text())
+STORED = json.loads((ROOT / "tests/fixtures/n2p2.json").read_text())
 HEAD = "elements O H\ncutoff_type 1\nsymfunction_short H 2 H 0.1 0 6\n"
 
 

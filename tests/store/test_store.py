@@ -39,8 +39,8 @@ def test_plain_h5py_reads_the_documented_layout(tmp_path, acsf, qm9):
 
 def test_files_of_format_version_1_still_open():
     for name in ("format1.h5", "format1"):
-        fa.verify(ROOT / "tests/data" / name)
-        with fa.open(ROOT / "tests/data" / name) as data:
+        fa.verify(ROOT / "tests/fixtures" / name)
+        with fa.open(ROOT / "tests/fixtures" / name) as data:
             again = data.acsf.compute(data.structures())
             samples.assert_close(data[:].values, again.values)
             assert data.ids.tolist() == ["small.xyz:0", "small.xyz:2", "small.xyz:3"]
