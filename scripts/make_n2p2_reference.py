@@ -1,4 +1,4 @@
-"""Write tests/fixtures/n2p2.json: n2p2's values for every function type and cutoff, on random set-ups.
+"""Write tests/fixtures/n2p2.json: n2p2's values for every type and cutoff, on random set-ups.
 
 Run it with the Python of conda-forge's `n2p2` package, which provides `pynnp`.
 """

@@ -1,4 +1,4 @@
-"""Write tests/fixtures/peers.npz: what TorchANI, qmllib and DScribe give for a few small structures.
+"""Write tests/fixtures/peers.npz: what TorchANI, qmllib and DScribe give for small structures.
 
 Run it from the repository root, with the `peers` extra installed.
 """
