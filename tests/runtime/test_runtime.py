@@ -166,7 +166,7 @@ entry(evaluate)(np.ones(17), np.empty((4, 64)))
     assert "IndexError" in done.stderr
 
 
-@pytest.mark.recompiles
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("environment", "chosen"),
     [
