@@ -15,7 +15,7 @@ os.environ |= {
     "TORCHANI_NO_WARN_EXTENSIONS": "1",
 }
 
-from . import features, files, kernels  # noqa: F401 (they register their cases)
+from . import features, files, kernels, reading  # noqa: F401 (they register their cases)
 from .harness import CASES, Row, processor
 from .inputs import ROOT
 

@@ -1,8 +1,7 @@
-"""Readers, and whole jobs from XYZ to HDF5."""
+"""Whole jobs from XYZ to HDF5."""
 
 import os
 import shutil
-import tarfile
 import tempfile
 import time
 from contextlib import contextmanager
@@ -11,13 +10,12 @@ from pathlib import Path
 import ase.io
 import h5py
 import numpy as np
-from xopen import xopen
 
 import fastacsf as fa
 
 from . import inputs, peers
 from .features import ANI2X
-from .harness import Row, agree, case, command, seconds
+from .harness import Row, case, command, seconds
 
 
 @contextmanager
@@ -25,131 +23,6 @@ def scratch():
     inputs.DATA.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=inputs.DATA) as folder:
         yield Path(folder)
-
-
-def streaming(path, **options):
-    return seconds(lambda: sum(len(batch) for batch in fa.iread(path, **options)))
-
-
-def xyz_peers(path):
-    import chemfiles
-    import extxyz
-    import oxyz
-
-    def by_chemfiles():
-        with chemfiles.Trajectory(str(path), format="XYZ") as frames:
-            return [frame.positions.copy() for frame in frames]
-
-    return {
-        "ASE": lambda: [atoms.positions for atoms in ase.io.iread(path)],
-        "oxyz": lambda: [frame.columns["pos"] for frame in oxyz.iter_frames(path)],
-        "chemfiles": by_chemfiles,
-        "extxyz": lambda: [frame.arrays["pos"] for frame in extxyz.iread_dicts(str(path))],
-    }
-
-
-@case
-def xyz():
-    with scratch() as folder:
-        from scripts.build_qm9 import write_qm9
-
-        write_qm9(folder / "some.xyz", every=8)
-        for job, small, large, keep in [
-            ("Extended XYZ, QM9", folder / "some.xyz", inputs.qm9_file(), "gdb,U0,gap,mu"),
-            (
-                "Extended XYZ, cells and forces",
-                inputs.with_forces(2000),
-                inputs.with_forces(10_000),
-                "energy,forces",
-            ),
-        ]:
-            expected, megabytes = fa.read(small).positions, large.stat().st_size / 1e6
-            ours, labelled = (streaming(large, keep=names) / megabytes for names in ((), keep))
-            for name, run in xyz_peers(small).items():
-                agree(np.concatenate(run()), expected, 1e-12)
-                peer = name, seconds(run) / (small.stat().st_size / 1e6)
-                if name == "ASE":
-                    yield Row(job, "Python", "MB", ours, peer, floor="100×")
-                yield Row(
-                    "The same, keeping every label" if name == "ASE" else "The same",
-                    "Python",
-                    "MB",
-                    labelled,
-                    peer,
-                )
-
-
-def write_other_formats(folder, sample):
-    """Each as (name, path, what ASE or RDKit would run, options)."""
-    from rdkit import Chem
-
-    images, boxes = (
-        [ase.Atoms(a.numbers, a.positions) for a in sample.to_ase()],
-        [inputs.water(4, 4, 4)] * 100,
-    )
-    (folder / "many").mkdir()
-    for index, atoms in enumerate(images):
-        ase.io.write(folder / f"many/{index:06}.xyz", atoms)
-    yield (
-        "A folder of one-molecule XYZ files",
-        "many",
-        lambda: [ase.io.read(p) for p in (folder / "many").iterdir()],
-        {},
-    )
-    with tarfile.open(folder / "many.tar.bz2", "w:bz2") as archive:
-        archive.add(folder / "many", "many")
-    yield "The same as a .tar.bz2", "many.tar.bz2", None, {}
-    for suffix in ("gz", "bz2", "xz", "zst"):
-        with xopen(folder / f"a.xyz.{suffix}", "wt", threads=0) as file:
-            ase.io.write(file, images, "extxyz")
-        yield f"XYZ, {suffix}", f"a.xyz.{suffix}", None, {}
-    conformers = np.array([atoms.positions for atoms in inputs.rattled(images[:1], 20_000)])
-    np.savez(folder / "a.npz", z=images[0].numbers, R=conformers)
-    yield "MD17 .npz", "a.npz", None, {}
-    with h5py.File(folder / "ani.h5", "w") as file:
-        for index in range(200):
-            file.create_group(f"{index}").update(
-                atomic_numbers=images[0].numbers, coordinates=conformers[index::200]
-            )
-    yield "ANI HDF5, 100 conformers a group", "ani.h5", None, {}
-    fa.featurize(sample, folder / "own.h5", ANI2X, pool="sum")
-    yield "Our own feature file", "own.h5", None, {}
-    lines = "".join(
-        f"atom {x} {y} {z} {s} 0 0 0 0 0\n"
-        for s, (x, y, z) in zip(boxes[0].symbols, boxes[0].positions, strict=True)
-    )
-    (folder / "input.data").write_text(f"begin\n{lines}energy 0\nend\n" * 100)
-    yield (
-        "n2p2 input.data",
-        "input.data",
-        lambda: ase.io.read(folder / "input.data", ":"),
-        {"length_unit": "bohr"},
-    )
-    blocks = (Chem.MolFromXYZFile(str(path)) for path in sorted((folder / "many").iterdir()))
-    (folder / "a.sdf").write_text("".join(f"{Chem.MolToMolBlock(block)}$$$$\n" for block in blocks))
-    yield "SDF", "a.sdf", None, {}
-    for name, some in (
-        ("a.traj", images),
-        ("a.db", images[:500]),
-        ("a.pdb", boxes),
-        ("a.cif", boxes[:2]),
-    ):
-        ase.io.write(folder / name, some)
-        yield (
-            f"{name[1:]}, through ASE",
-            name,
-            lambda name=name: ase.io.read(folder / name, ":"),
-            {},
-        )
-
-
-@case
-def other_formats():
-    with scratch() as folder:
-        for job, name, by_ase, options in write_other_formats(folder, inputs.qm9_sample(5000)):
-            atoms = len(fa.read(folder / name, **options).numbers)
-            peer = by_ase and ("ASE", seconds(by_ase) / atoms)
-            yield Row(job, "Python", "atom", streaming(folder / name, **options) / atoms, peer)
 
 
 def plain_write(path, size):
