@@ -18,7 +18,7 @@ from ..pipeline.scheduling import check_apart
 from ..similarity import search
 from ..store.dataset import Dataset
 from ..store.sealing import claim, sealed
-from ..store.xyz import write_xyz
+from ..writers.xyz import write_xyz
 from . import options as shared
 
 logger = logging.getLogger("fastacsf")

@@ -16,6 +16,10 @@ MAX_COORDINATE = 1e12
 """In ångström. Out there a float64 no longer resolves a bond to three decimals."""
 
 TEXT = np.dtypes.StringDType()
+_FIELDS = (
+    *("numbers", "positions", "offsets", "cells", "pbc", "given_ids"),
+    *("properties", "atom_properties"),
+)
 _KINDS = {"f": "numbers", "T": "text"}
 
 
@@ -112,6 +116,10 @@ class Structures:
         structures = cls.__new__(cls)
         structures._adopt(*fields)
         return structures
+
+    def replace(self, **changes: np.ndarray | dict[str, np.ndarray]) -> Structures:
+        """The batch with some of its attributes changed. Like `unchecked`, it checks nothing."""
+        return Structures.unchecked(*(changes.get(name, getattr(self, name)) for name in _FIELDS))
 
     def __reduce__(self) -> tuple[Any, ...]:
         arrays = self.numbers, self.positions, self.offsets, self.cells, self.pbc

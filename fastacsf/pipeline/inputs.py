@@ -112,7 +112,8 @@ class Files:
             return {"modification time": source.path.stat().st_mtime_ns}
 
         inputs = [{"name": s.name, "size": s.size, **stamp(s)} for s in self.sources]
-        return {"number of inputs": len(inputs), "input": inputs, **vars(self.options)}
+        settings = {name: getattr(self.options, name) for name in ("keep", "length_unit", "types")}
+        return {"number of inputs": len(inputs), "input": inputs, **settings}
 
     def plan(self, part_atoms: int) -> list[Part]:
         parts: list[Part] = []

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..data.elements import SYMBOLS
 from ..errors import InputError
+from .ambiguity import needs_types
 from .ase_calls import read_image
-from .options import TYPES_REMEDY, NeedsOptionError, Options
+from .options import Options
 
 
 def _element(name: str, residue: str, options: Options) -> int:
@@ -25,9 +26,7 @@ def _element(name: str, residue: str, options: Options) -> int:
     # An ion or ligand named like CAL or SOD is not known by its first letter.
     if letters[:1] in tuple("HCNOPSF") and not is_ion and letters not in ("FE", "SI", "SE"):
         return SYMBOLS.index(letters[0])
-    raise NeedsOptionError(
-        f"the atom name {name!r} is ambiguous: {TYPES_REMEDY.format(f'{name}=C')}"
-    )
+    raise needs_types(f"the atom name {name!r} is ambiguous", f"{name}=C")
 
 
 def _with_element(line: str, options: Options) -> str:

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 from ..data.ragged import spans
 from ..data.structures import Structures
 from ..errors import InputError, StructureError
+from .cells import CellLike
 from .finding import Inputs, find_sources
 from .formats import read_sources
 from .items import Item, MissingLabelError, bad
-from .options import Options
+from .options import Frames, Options
 
 logger = logging.getLogger("fastacsf")
 
@@ -99,6 +100,9 @@ def iread(
     length_unit: str | None = None,
     types: str | Mapping[Any, str | int] | None = None,
     *,
+    cell: CellLike | None = None,
+    frames: Frames | None = None,
+    missing: str = "error",
     skip_bad: SkipBad = False,
     batch_atoms: int = BATCH_ATOMS,
 ) -> Iterator[Structures]:
@@ -108,7 +112,10 @@ def iread(
     theirs. `types` maps atom names or type ids to elements. `skip_bad` goes on past a bad
     structure: True logs a warning for it, and a function is called with its error.
     """
-    items = read_sources(find_sources(inputs), Options.of(keep, length_unit, types))
+    items = read_sources(
+        find_sources(inputs),
+        Options.of(keep, length_unit, types, cell=cell, frames=frames, missing=missing),
+    )
     return rebatched(_good(checked(items), skip_bad), batch_atoms)
 
 
@@ -118,13 +125,29 @@ def read(
     length_unit: str | None = None,
     types: str | Mapping[Any, str | int] | None = None,
     *,
+    cell: CellLike | None = None,
+    frames: Frames | None = None,
+    missing: str = "error",
     skip_bad: SkipBad = False,
 ) -> Structures:
     """All structures of the inputs as one batch. The arguments are those of `iread`."""
-    return Structures.concatenate(iread(inputs, keep, length_unit, types, skip_bad=skip_bad))
+    return Structures.concatenate(
+        iread(
+            inputs,
+            keep,
+            length_unit,
+            types,
+            cell=cell,
+            frames=frames,
+            missing=missing,
+            skip_bad=skip_bad,
+        )
+    )
 
 
-def labels_in(inputs: Inputs, length_unit: str | None, types: Any) -> tuple[str, ...]:
+def labels_in(
+    inputs: Inputs, length_unit: str | None = None, types: Any = None, **others: Any
+) -> tuple[str, ...]:
     """The labels that the first structure has, as the error for a missing one lists them."""
     if not all(source.rereadable for source in find_sources(inputs)):
         return ("(not listed for a pipe)",)

@@ -7,8 +7,9 @@ from typing import Any
 
 from ..data.elements import SYMBOLS
 from ..errors import InputError
+from .ambiguity import type_ids_error
 from .ase_calls import read_image
-from .options import Options, type_ids_error
+from .options import Options
 
 _MASS_TOLERANCE = 0.015  # tells 14.007 from the 14.027 of a united-atom CH2
 

@@ -1,76 +1,163 @@
-"""The user's reading options: labels to keep, the length unit, and what atom names stand for."""
+"""The user's reading options, checked once, and what they make of a file's units and names."""
 
-from collections.abc import Mapping
+import string
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from operator import index
+from typing import NamedTuple, TypeAlias
 
 from ..data.elements import SYMBOLS, atomic_number
 from ..data.units import angstroms_per
-from ..errors import InputError
+from ..errors import InputError, check_choice
+from .ambiguity import NeedsOptionError, needs_types
+from .cells import Cell, CellLike, parse_cell
+
+Keep: TypeAlias = str | Iterable[str]
+Types: TypeAlias = (
+    str | Mapping[str, str | int] | Mapping[int, str | int] | Mapping[str | int, str | int]
+)
+Frames: TypeAlias = str | slice | int
+
+MISSING = ("error", "nan")
+EVERY_FRAME = range(sys.maxsize)
 
 AMBIGUOUS_NAMES = ("CA", "CD", "CE", "HE", "HG", "HO", "ND", "NE", "NH", "OG", "SG")
 """In capitals these are atom names in biomolecules, though they also spell elements."""
 
-TYPES_REMEDY = "say what each one is with --types, as in --types {} (in Python, types={{...}})"
+
+class Layout(NamedTuple):
+    """What a label holds."""
+
+    per_atom: bool
+    shape: tuple[int, ...]
+    is_text: bool
+
+    def __str__(self) -> str:
+        kind = "text" if self.is_text else "numbers"
+        owner = "atom" if self.per_atom else "structure"
+        return f"{kind} of shape {self.shape} per {owner}"
 
 
-class NeedsOptionError(InputError):
-    """Input that is ambiguous until the user says more. It is never skipped."""
+def _parse_types(types: Types | None) -> dict[str, int]:
+    if isinstance(types, str):
+        entries = [entry.partition("=") for entry in types.split(",")]
+        if not all(name.strip() and element for name, _, element in entries):
+            raise InputError(f"types must look like 1=Mg,2=O, not {types!r}")
+        return {name.strip(): atomic_number(element) for name, _, element in entries}
+    if not isinstance(types, Mapping | None):
+        raise InputError(f"types must map names to elements, as {{1: 'Mg'}} does, not {types!r}")
+    return {str(name): atomic_number(element) for name, element in (types or {}).items()}
 
 
-@dataclass(frozen=True)
+def _parse_frames(frames: Frames) -> slice | None:
+    """None if it takes every frame."""
+    try:
+        if isinstance(frames, str):
+            ends = [int(word) if word.strip() else None for word in frames.split(":")]
+        else:
+            given = (
+                [frames.start, frames.stop, frames.step] if isinstance(frames, slice) else [frames]
+            )
+            ends = [None if end is None else index(end) for end in given]
+        if len(ends) == 1:
+            ends.append(index(ends[0]) + 1 or None)  # type: ignore[arg-type]
+        chosen = slice(*ends)
+    except (TypeError, ValueError):
+        raise InputError(f"frames must be a slice such as 100::10, not {frames!r}") from None
+    if chosen.step is not None and chosen.step < 1:
+        raise InputError(f"the step of frames must be at least 1, not {chosen.step}")
+    chosen = slice(chosen.start or 0, chosen.stop, chosen.step or 1)
+    return None if chosen == slice(0, None, 1) else chosen
+
+
+@dataclass(frozen=True, eq=False)
 class Options:
+    """The options of one input.
+
+    `layouts` fills up as the input is read: the first structure that has a label fixes it for all.
+    `on_labels` is told the names of all labels that the structures offer, kept or not.
+    """
+
     keep: tuple[str, ...] = ()
     length_unit: str | None = None
     types: Mapping[str, int] = field(default_factory=dict)
+    cell: Cell | None = None
+    frames: slice | None = None
+    missing: str = "error"
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    on_labels: Callable[[Iterable[str]], None] | None = None
 
     @classmethod
-    def of(cls, keep: Any, length_unit: str | None, types: Any) -> "Options":
-        """From a user's arguments, where `keep` and `types` may be spelt as on the command line."""
+    def of(
+        cls,
+        keep: Keep | None = (),
+        length_unit: str | None = None,
+        types: Types | None = None,
+        *,
+        cell: CellLike | None = None,
+        frames: Frames | None = None,
+        missing: str = "error",
+    ) -> "Options":
+        """From the arguments of `iread`, each of which may be spelt as on the command line."""
         names = [name.strip() for name in keep.split(",")] if isinstance(keep, str) else keep or ()
-        if isinstance(types, str):
-            entries = [entry.partition("=") for entry in types.split(",")]
-            if not all(name.strip() and element for name, _, element in entries):
-                raise InputError(f"types must look like 1=Mg,2=O, not {types!r}")
-            types = {name.strip(): element for name, _, element in entries}
-        if not isinstance(types, Mapping | None):
-            raise InputError(
-                f"types must map names to elements, as {{1: 'Mg'}} does, not {types!r}"
-            )
-        if length_unit is not None:
-            angstroms_per(length_unit)
-        mapping = {str(name): atomic_number(element) for name, element in (types or {}).items()}
-        return cls(tuple(dict.fromkeys(filter(None, names))), length_unit, mapping)
+        scale = 1.0 if length_unit is None else angstroms_per(length_unit)
+        check_choice("missing", missing, MISSING)
+        options = cls(
+            tuple(dict.fromkeys(filter(None, names))),
+            length_unit,
+            _parse_types(types),
+            None if cell is None else parse_cell(cell, scale),
+            None if frames is None else _parse_frames(frames),
+            missing,
+        )
+        if not all(isinstance(name, str) for name in options.keep):
+            raise InputError(f"keep must hold the names of labels, not {keep!r}")
+        return options
+
+    def wanted(self, count: Callable[[], int]) -> range:
+        """The chosen frames of a file. They are counted only for a slice that starts at the end."""
+        if self.frames is None:
+            return EVERY_FRAME
+        from_the_end = self.frames.start < 0 or (self.frames.stop or 0) < 0
+        return (range(count()) if from_the_end else EVERY_FRAME)[self.frames]
 
     def scale(self, stated_unit: str | None = None) -> float:
-        """Ångström per unit of a file. A unit that the file states wins over the option."""
-        return angstroms_per(stated_unit or self.length_unit or "angstrom")
+        """Ångström per unit of a file, which may state its unit or have it from its format."""
+        scale = angstroms_per(stated_unit or self.length_unit or "angstrom")
+        if self.length_unit and angstroms_per(self.length_unit) != scale:
+            raise NeedsOptionError(
+                f"its lengths are in {stated_unit}, which --length-unit {self.length_unit} "
+                "contradicts; leave that out"
+            )
+        return scale
+
+    @property
+    def maps_type_ids(self) -> bool:
+        return any(map(str.isdecimal, self.types))
 
     def element(self, name: str) -> int:
-        """The atomic number that an atom's name in a file stands for."""
-        if name in self.types:
-            return self.types[name]
-        if name in AMBIGUOUS_NAMES:
-            examples = f"{name}={name.capitalize()} or {name}={name[0]}"
-            reason = f"{name!r} may be an element or an atom name"
-            raise NeedsOptionError(f"{reason}: {TYPES_REMEDY.format(examples)}")
-        if name.isdecimal() and any(map(str.isdecimal, self.types)):
+        """The atomic number that an atom's name stands for. A serial number may end it: `C12`."""
+        stem = name.rstrip(string.digits) or name
+        for known in (name, stem):
+            if known in self.types:
+                return self.types[known]
+        if stem in AMBIGUOUS_NAMES:
+            examples = f"{name}={stem.capitalize()} or {name}={stem[0]}"
+            raise needs_types(f"{name!r} may be an element or an atom name", examples)
+        if name.isdecimal() and self.maps_type_ids:
             raise NeedsOptionError(f"atom type {name} is missing from --types")
+        if name == "0":
+            raise needs_types("0 is a type id or padding, and no atomic number", "0=C")
         try:
-            return atomic_number(name)
+            return atomic_number(stem)
         except InputError:
-            remedy = TYPES_REMEDY.format("OW=O,HW=H")
-            raise InputError(f"{name!r} is not an element; for atom names, {remedy}") from None
+            raise InputError(str(needs_types(f"{name!r} is not an element", "OW=O,HW=H"))) from None
 
     def known_names(self) -> dict[str, int]:
-        """Every name that `element` accepts."""
+        """Every name that `element` accepts, but for those with a serial number."""
         cases = (str, str.upper, str.lower, str.swapcase)
         names = {case(symbol): z for z, symbol in enumerate(SYMBOLS) for case in cases}
-        if not any(map(str.isdecimal, self.types)):
-            names |= {str(z): z for z in range(len(SYMBOLS))}
+        if not self.maps_type_ids:
+            names |= {str(z): z for z in range(1, len(SYMBOLS))}
         return {n: z for n, z in names.items() if n not in AMBIGUOUS_NAMES} | dict(self.types)
-
-
-def type_ids_error(*place: str) -> NeedsOptionError:
-    reason = "the atoms are given as numbers that look like LAMMPS type ids, not atomic numbers"
-    return NeedsOptionError(": ".join([*place, f"{reason}; {TYPES_REMEDY.format('1=Mg,2=O')}"]))

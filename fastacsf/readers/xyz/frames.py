@@ -8,8 +8,9 @@ import numpy as np
 from ...data.ragged import offsets_from
 from ...data.structures import Structures
 from ...errors import InputError, StructureError
+from ..ambiguity import NeedsOptionError, asking_about, type_ids_error
 from ..items import Item, bad
-from ..options import NeedsOptionError, Options, type_ids_error
+from ..options import Options
 from . import scan_atoms, scan_comments, scan_frames
 from .columns import PLAIN, QM9, Columns, columns_of, name_tables
 from .comments import RESERVED, Comments
@@ -148,4 +149,5 @@ def _refuse_type_ids(excerpt: Excerpt, columns: Columns) -> None:
         counted_from_one = seen[index] > 2 and seen[index] & (seen[index] + 2) == 0
         by_lammps = excerpt.line(frame["comment"]).startswith("Atoms. Timestep")
         if counted_from_one or by_lammps or columns.named_by == "type":
-            raise type_ids_error(excerpt.place(index, frame["first_atom"]))
+            with asking_about(excerpt.place(index, frame["first_atom"])):
+                raise type_ids_error()

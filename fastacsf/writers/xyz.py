@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.elements import SYMBOLS
 from ..data.structures import Structures
-from .sealing import sealed
+from ..store.sealing import sealed
 
 _RESERVED = ("lattice", "pbc", "properties", "species", "pos", "source_id")
 

@@ -1,0 +1,1 @@
+"""Structures and their labels, written as text."""
