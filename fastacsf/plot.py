@@ -1,6 +1,5 @@
 """Pictures. Each function returns a matplotlib `Figure`, which `savefig` writes to a file."""
 
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ def coverage(acsf: ACSF, structures: Any = ()) -> Any:
     reach = max((term.cutoff for term in acsf.terms if term.n_neighbors == 2), default=0.0)
     distances, angles = distances_and_angles(acsf.engine.walk(batch, centers, None), reach)
     lengths, turns = np.linspace(0.02, 1, 500) * acsf.cutoff, np.linspace(0, np.pi, 361)
-    shapes, near = curves(acsf.blocks, lengths, turns), lengths <= reach
+    shapes, near = curves(acsf.layout, lengths, turns), lengths <= reach
     of_arms = lengths[near], shapes.three_body[:, near], distances
     of_angles = np.degrees(turns), shapes.angular, np.degrees(angles)
     panels = [
@@ -64,12 +63,8 @@ def coverage(acsf: ACSF, structures: Any = ()) -> Any:
 
 def _block_ticks(acsf: ACSF) -> tuple[list[int], list[str]]:
     """The first column and the neighbours of each block that all central elements share."""
-    shared = (block for block in acsf.blocks if block.term.center is None)
-    firsts = [next(run) for _, run in groupby(shared, lambda block: block.neighbors)]
-    names = [
-        "-".join(acsf.species[i] for i in block.neighbors or ()) or "weighted" for block in firsts
-    ]
-    return [block.column for block in firsts], names
+    names = acsf.layout.shared_blocks()
+    return list(names), list(names.values())
 
 
 def heat_map(acsf: ACSF, features: Rows, index: int = 0) -> Any:

@@ -5,6 +5,7 @@ import fastacsf as fa
 from .samples import BEHLER, FCHL_ODD, QML_ODD
 
 SPECIES = ["H", "C", "N", "O"]
+WEIGHTS = {"H": (1, 0.5), "C": (-0.7, 0), "N": (2, 1), "O": (0.3, -1), "S": (5, 5)}
 
 
 def mixed(dtype):
@@ -16,6 +17,8 @@ def mixed(dtype):
         fa.BehlerAngular(3.5, 0.1, [1.5, 2.5], [1, -1], 0.5, weighted=True, **poly),
         fa.BehlerAngular(3.0, 0.2, 1.5, -1, center="C", neighbors=("O", "H"), scale=3, **poly),
         fa.Radial(2.5, 1.0, [1.0, 1.0, 1.4], center="H", **poly),
+        fa.Radial(3.0, 0.3, [0.0, 1.0], weights=WEIGHTS, **poly),
+        fa.BehlerAngular(3.2, 0.1, 2.5, [1, -1], 0.5, weights=WEIGHTS, center="N", **poly),
     ]
     return fa.ACSF(["O", "H", "N", "C"], terms, dtype)
 

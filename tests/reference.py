@@ -91,21 +91,35 @@ def neighbors(atoms, center, cutoff):
     return vectors[near], np.tile(atoms.numbers, len(shifts))[near]
 
 
+def weightings(term, numbers):
+    """For each weighted copy of a term, the weight of each neighbour."""
+    if term.weighted:
+        return [numbers]
+    given = term.settings()["weights"]
+    if not isinstance(given, dict):
+        return [np.full(len(numbers), given)]
+    table = np.zeros((119, np.size(next(iter(given.values())))))
+    for symbol, vector in given.items():
+        table[atomic_numbers[symbol]] = vector
+    return table[numbers].T
+
+
 def block(term, vectors, numbers, wanted):
     """A term's sums over the neighbours with the `wanted` elements, or weighted over all."""
     r = np.linalg.norm(vectors, axis=1, keepdims=True)
     if term.n_neighbors == 1:
-        weights = numbers if wanted is None else numbers == wanted[0]
-        return term.scale * weights @ two_body(term, r)
+        weights = weightings(term, numbers) if wanted is None else [numbers == wanted[0]]
+        return (term.scale * np.array(weights) @ two_body(term, r)).ravel()
     j, k = np.triu_indices(len(r), 1)
-    weights = numbers[j] * numbers[k]
-    if wanted is not None:
-        weights = (sorted(wanted) == np.sort([numbers[j], numbers[k]], axis=0).T).all(axis=1)
-    j, k, weights = j[weights > 0], k[weights > 0], weights[weights > 0]
+    if wanted is None:
+        weights = np.array([each[j] * each[k] for each in weightings(term, numbers)])
+    else:
+        chosen = (sorted(wanted) == np.sort([numbers[j], numbers[k]], axis=0).T).all(axis=1)
+        j, k, weights = j[chosen], k[chosen], np.ones(chosen.sum())
     u, v = vectors[j], vectors[k]
     theta = np.arctan2(np.linalg.norm(np.cross(u, v), axis=1), (u * v).sum(axis=1))[:, None]
     c = np.linalg.norm(u - v, axis=1, keepdims=True)
-    return term.scale * weights @ three_body(term, r[j], r[k], c, theta)
+    return (term.scale * weights @ three_body(term, r[j], r[k], c, theta)).ravel()
 
 
 def row(acsf, atoms, center):
@@ -117,7 +131,7 @@ def row(acsf, atoms, center):
     blocks = []
     for owner in (None, atoms.symbols[center]):
         terms = [term for term in acsf.terms if term.center == owner]
-        repeated = [term for term in terms if not term.neighbors and not term.weighted]
+        repeated = [term for term in terms if not term.neighbors and not term.is_weighted]
         for wanted in [(number,) for number in z] + pairs:
             blocks += [(term, wanted) for term in repeated if term.n_neighbors == len(wanted)]
         for term in (term for term in terms if term not in repeated):

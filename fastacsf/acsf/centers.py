@@ -1,22 +1,31 @@
 """The `centers=` argument: which atoms get a row."""
 
-from typing import Any
+from collections.abc import Callable, Collection, Sequence, Sized
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..data import ragged
+from ..data.elements import SYMBOLS, atomic_number
 from ..data.structures import Structures
 from ..errors import InputError
 
+_Listed: TypeAlias = ArrayLike | Sequence[ArrayLike | None] | Collection[str] | None
 
-def _indices(given: Any) -> np.ndarray:
+Centers: TypeAlias = _Listed | Callable[[Structures], _Listed]
+"""None for all atoms; chemical symbols; a list of indices (or None) for each structure; a mask or
+indices over the atoms of the batch; or a function of the batch that returns any of those."""
+
+
+def _indices(given: object) -> np.ndarray:
     indices = np.asarray(given)
     if indices.ndim != 1 or (indices.size and indices.dtype.kind not in "iu"):
-        raise InputError(f"centers must be lists of atom indices, not {given!r}")
+        raise InputError(f"centers must be symbols or lists of atom indices, not {given!r}")
     return indices.astype(np.int64)
 
 
-def _per_structure(structures: Structures, centers: Any) -> tuple[np.ndarray, np.ndarray]:
+def _per_structure(structures: Structures, centers: Collection) -> tuple[np.ndarray, np.ndarray]:
     if len(centers) != len(structures):
         raise InputError(f"centers has {len(centers)} lists for {len(structures)} structures")
     sizes = structures.sizes
@@ -25,29 +34,53 @@ def _per_structure(structures: Structures, centers: Any) -> tuple[np.ndarray, np
     ]
     counts = list(map(len, lists))
     local, owners = np.concatenate(lists), np.repeat(np.arange(len(lists)), counts)
-    for bad in np.flatnonzero((local < 0) | (local >= sizes[owners])):
-        reason = f"centre {local[bad]} is not one of its {sizes[owners[bad]]} atoms"
-        raise structures.error(owners[bad], reason)
+    outside = (local < 0) | (local >= sizes[owners])
+    if outside.any():
+        centre, owner = local[outside][0], owners[outside][0]
+        raise structures.error(owner, f"centre {centre} is not one of its {sizes[owner]} atoms")
     return local + structures.offsets[owners], ragged.offsets_from(counts)
 
 
-def resolve_centers(structures: Structures, centers: Any) -> tuple[np.ndarray | None, np.ndarray]:
-    """The atom of each row (None for every atom), and the offsets that cut the rows by structure.
+def _of_elements(structures: Structures, symbols: Collection, species: Sequence[str]) -> np.ndarray:
+    wanted = np.zeros(len(SYMBOLS), bool)
+    for symbol in symbols:
+        if not isinstance(symbol, str):
+            raise InputError(f"centers must be all symbols or all indices, not {symbols!r}")
+        if SYMBOLS[atomic_number(symbol)] not in species:
+            raise InputError(f"centers has {symbol}, which is not in species {', '.join(species)}")
+        wanted[atomic_number(symbol)] = True
+    return np.flatnonzero(wanted[structures.numbers])
 
-    `centers` is a list of indices (or None) for each structure, a mask over the batch's atoms, or
-    indices into the batch's atoms.
-    """
-    if centers is None:
+
+def _of_batch(centers: Collection, n_atoms: int) -> np.ndarray:
+    flat = np.asarray(centers)
+    if flat.dtype == bool and flat.shape == (n_atoms,):
+        return np.flatnonzero(flat)
+    atoms = _indices(centers)
+    outside = (atoms < 0) | (atoms >= n_atoms)
+    if outside.any():
+        raise InputError(f"centre {atoms[outside][0]} is not one of the batch's {n_atoms} atoms")
+    return atoms
+
+
+def resolve_centers(
+    structures: Structures, centers: Centers, species: Sequence[str] = SYMBOLS
+) -> tuple[np.ndarray | None, np.ndarray]:
+    """The atom of each row (None for every atom), and the offsets that cut rows by structure."""
+    given = centers(structures) if callable(centers) else centers
+    if given is None:
         return None, structures.offsets
-    if not hasattr(centers, "__len__"):
-        raise InputError(f"centers must be a list of atom indices, not {centers!r}")
-    if len(centers) and (centers[0] is None or np.ndim(centers[0])):
-        return _per_structure(structures, centers)
-    n_atoms, flat = len(structures.numbers), np.asarray(centers)
-    is_mask = flat.dtype == bool and len(flat) == n_atoms
-    atoms = np.flatnonzero(flat) if is_mask else _indices(centers)
-    for bad in atoms[(atoms < 0) | (atoms >= n_atoms)]:
-        raise InputError(f"centre {bad} is not one of the batch's {n_atoms} atoms")
+    if isinstance(given, str):
+        given = [given]
+    if not isinstance(given, Sized) or getattr(given, "ndim", 1) == 0:
+        raise InputError(f"centers must be symbols or lists of atom indices, not {given!r}")
+    first = next(iter(given), 0)
+    if isinstance(first, str):
+        atoms = _of_elements(structures, given, species)
+    elif first is None or np.ndim(first):
+        return _per_structure(structures, given)
+    else:
+        atoms = _of_batch(given, len(structures.numbers))
     owners = ragged.owner_of(structures.offsets, atoms)
     if (owners[1:] < owners[:-1]).any():
         raise InputError("centers must follow the order of the structures")

@@ -22,11 +22,12 @@ from . import config, derivatives, n2p2, presets
 from .engine import Engine
 from .terms.base import Numbers, Term
 from .terms.families import Radial, SmithAngular
-from .terms.layout import PAIR_ORDERS, Block, column_names, lay_out, row_length
+from .terms.layout import PAIR_ORDERS, Layout
+from .terms.weights import Weights
 
 Species: TypeAlias = Iterable[str | int]
 
-PRESETS = ("smith", "ani1x", "ani2x", "qml", "fchl19", "behler")
+PRESETS = ("smith", "ani1x", "ani2x", "qml", "fchl19", "behler", "wacsf")
 
 
 def _symbols(species: Species) -> tuple[str, ...]:
@@ -68,7 +69,7 @@ class ACSF:
         check_choice("pair_order", pair_order, PAIR_ORDERS)
         symbols = _symbols(species)
         vars(self).update(species=symbols, terms=listed, pair_order=pair_order)
-        vars(self).update(dtype=float_dtype(dtype), _blocks=lay_out(symbols, listed, pair_order))
+        vars(self).update(dtype=float_dtype(dtype), _layout=Layout(symbols, listed, pair_order))
 
     @classmethod
     def smith(
@@ -158,6 +159,24 @@ class ACSF:
         return cls(species, presets.behler(cutoff, g2, g3, g4, g5), dtype, pair_order="columns")
 
     @classmethod
+    def wacsf(
+        cls,
+        species: Species,
+        *,
+        cutoff: float = 8.0,
+        n_radial: int = 22,
+        n_angular: int = 10,
+        weights: Weights | None = None,
+        dtype: DTypeLike = "float32",
+    ) -> ACSF:
+        """The weighted functions of Gastegger and others (2018), as wide for any `species`.
+
+        There are `n_radial` shifted Gaussians out to `cutoff`, and `n_angular` G4 functions.
+        `weights` are as in `Term`, and by default the atomic numbers.
+        """
+        return cls(species, presets.wacsf(cutoff, n_radial, n_angular, weights), dtype)
+
+    @classmethod
     def from_n2p2(
         cls, path: str | PathLike[str], length_unit: str | None = None, dtype: DTypeLike = "float32"
     ) -> ACSF:
@@ -213,18 +232,24 @@ class ACSF:
         return f"<ACSF: {' '.join(self.species)}, {self.n_features} {self.dtype} features>"
 
     @property
-    def blocks(self) -> list[Block]:
-        """Each term's place in a row, for each choice of neighbours."""
-        return list(vars(self)["_blocks"])
+    def layout(self) -> Layout:
+        """Each term's place in a row, for this package's own use."""
+        return vars(self)["_layout"]
 
-    @cached_property
+    @property
     def n_features(self) -> int:
-        return row_length(self.blocks)
+        """The length of a row."""
+        return self.layout.n_features
+
+    @property
+    def block_edges(self) -> np.ndarray:
+        """Block `b` is the columns `block_edges[b]:block_edges[b + 1]`."""
+        return self.layout.edges
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """What each column is, such as `radial H Rc=5.1 eta=19.7 Rs=0.8`."""
-        return column_names(self.species, self.blocks)
+        return self.layout.column_names()
 
     @property
     def cutoff(self) -> float:
@@ -233,8 +258,8 @@ class ACSF:
 
     @cached_property
     def engine(self) -> Engine:
-        """The tables that the kernels run on, for this package's own use."""
-        return Engine(self.species, self.blocks, self.dtype)
+        """The tables that the loops run on, for this package's own use."""
+        return Engine(self.layout, self.dtype)
 
     def compute(
         self,
@@ -248,15 +273,23 @@ class ACSF:
         `centers` picks the atoms that get a row: a list of indices for each structure, or a mask
         or indices over all atoms of the batch. `out` is an array to fill instead of a new one.
         """
-        return self.engine.compute(self.engine.walk(structures, centers, threads), out)
+        walk = self.engine.walk(structures, centers, threads)
+        numbers, ids = walk.structures.numbers, walk.structures.given_ids
+        numbers = numbers if walk.centers is None else numbers[walk.centers]
+        return Features.unchecked(self.engine.compute(walk, out), walk.offsets, numbers, ids)
 
     def jacobian(
-        self, structures: Any, centers: Any = None, strain: bool = False, threads: int | None = None
+        self,
+        structures: Any,
+        centers: Any = None,
+        strain: bool = False,
+        threads: int | None = None,
+        sparse: bool = False,
     ) -> Jacobian:
         """The derivatives of the rows by the positions, and on request by the strain."""
         walk = self.engine.walk(structures, centers, threads)
         entries = derivatives.entry_offsets(self.engine, walk)
-        return derivatives.jacobian(self.engine, walk, entries, strain)
+        return derivatives.jacobian(self.engine, walk, entries, strain, sparse)
 
     def vjp(
         self, structures: Any, cotangent: Any, threads: int | None = None, centers: Any = None

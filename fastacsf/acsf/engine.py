@@ -1,20 +1,29 @@
-"""A descriptor in the form that the kernels run, and the checks on what goes into them."""
+"""A descriptor in the form that the loops run, and the checks on what goes into them."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
+from ..data.blocks import BlockMatrix
 from ..data.elements import SYMBOLS, atomic_number
-from ..data.features import Features
-from ..data.structures import as_structures
+from ..data.structures import Structures, as_structures
 from ..errors import InputError
-from ..neighbors.search import Walk
-from .centers import resolve_centers
-from .loops.values import compute_values
-from .loops.workspace import workspace_record
+from ..neighbors.search import Loop, Walk
+from .centers import Centers, resolve_centers
+from .loops.output import Drafts, Output
+from .loops.values import compute_values, values_record
+from .plan.footprint import Footprint, build_footprint
+from .plan.groups import find_groups
 from .plan.tables import build_plan
-from .terms.layout import Block, row_length
+from .sparse import gather_rows, no_drafts
+from .terms.layout import Layout
+
+if TYPE_CHECKING:
+    from ase import Atoms
+
+StructuresLike: TypeAlias = "Structures | Atoms | Iterable[Atoms]"
 
 _STEEPEST_IN_FLOAT32 = 32
 """Steeper functions would miss the promised 1e-5, so they run in float64 and are rounded after."""
@@ -23,43 +32,81 @@ _UNKNOWN = 255
 
 
 class Engine:
-    def __init__(self, species: Sequence[str], blocks: Sequence[Block], dtype: np.dtype) -> None:
-        terms = {id(block.term): block.term for block in blocks}.values()
+    def __init__(self, layout: Layout, dtype: np.dtype) -> None:
+        terms = [placement.term for placement in layout.placements]
         steep = any(
             t.steepness > _STEEPEST_IN_FLOAT32 or t.cutoff_function == "hard" for t in terms
         )
-        self.species, self.dtype, self.n_features = species, dtype, row_length(blocks)
+        self.species, self.dtype = layout.species, dtype
+        self.n_features, self.edges = layout.n_features, layout.edges
         self.working_dtype = np.dtype(np.float64) if steep else dtype
         self.cutoff = max(term.cutoff for term in terms)
-        self.plan = build_plan(species, blocks, self.working_dtype)
-        self.workspace = workspace_record(self.working_dtype)
+        self._groups = find_groups(layout)
+        self.plan = build_plan(self._groups, len(self.species), self.working_dtype)
         self._index_of = np.full(len(SYMBOLS), _UNKNOWN, np.uint8)
-        self._index_of[[atomic_number(symbol) for symbol in species]] = range(len(species))
+        self._index_of[list(map(atomic_number, self.species))] = range(len(self.species))
+        self._no_drafts = no_drafts(dtype)
 
-    def walk(self, given: Any, centers: Any, threads: int | None) -> Walk:
+    @cached_property
+    def sparse_footprint(self) -> Footprint:
+        return build_footprint(self._groups, self.edges, len(self.species), self.working_dtype)
+
+    @cached_property
+    def dense_footprint(self) -> Footprint:
+        edges = np.array([0, self.n_features])
+        return build_footprint([], edges, len(self.species), self.working_dtype)
+
+    def walk(self, given: StructuresLike, centers: Centers, threads: int | None) -> Walk:
         structures = as_structures(given)
         species = self._index_of.take(structures.numbers)
         if len(species) and species.max() == _UNKNOWN:
             atom = int(species.argmax())
             element, known = SYMBOLS[structures.numbers[atom]], ", ".join(self.species)
             raise structures.atom_error(atom, f"is {element}, which is not in species ({known})")
-        atoms, offsets = resolve_centers(structures, centers)
+        atoms, offsets = resolve_centers(structures, centers, self.species)
         return Walk(structures, species, len(self.species), self.cutoff, atoms, offsets, threads)
 
-    def output(self, walk: Walk, out: np.ndarray | None) -> np.ndarray:
+    def compute(self, walk: Walk, out: np.ndarray | None = None) -> np.ndarray:
+        return self.dense_rows(walk, compute_values, values_record(self.working_dtype), out=out)
+
+    def compute_sparse(self, walk: Walk) -> BlockMatrix:
+        return self.sparse_rows(walk, compute_values, values_record(self.working_dtype))
+
+    def dense_rows(
+        self,
+        walk: Walk,
+        loop: Loop,
+        workspace: np.dtype,
+        *inputs: np.ndarray,
+        out: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Run a loop whose job is `(search, workspaces, plan, output, *inputs)`."""
+        values = self._checked_out(walk, out)
+        output = Output(self.dense_footprint, np.asarray(values), self._no_drafts)
+        walk.run(loop, workspace, self.plan, output, *inputs)
+        return values
+
+    def sparse_rows(
+        self, walk: Walk, loop: Loop, workspace: np.dtype, *inputs: np.ndarray
+    ) -> BlockMatrix:
+        """Like `dense_rows`, and with the same compiled code."""
+
+        def run(rows: slice, drafts: Drafts) -> None:
+            output = Output(self.sparse_footprint, np.empty((0, 0), self.dtype), drafts)
+            walk.run(loop, workspace, self.plan, output, *inputs, rows=rows)
+
+        return gather_rows(walk, self.edges, self.dtype, run)
+
+    def _checked_out(self, walk: Walk, out: np.ndarray | None) -> np.ndarray:
         shape = (walk.n_rows, self.n_features)
         if out is None:
             return np.empty(shape, self.dtype)
-        wanted = f"out must be a writable, C-ordered {self.dtype} array of shape {shape}"
-        if not isinstance(out, np.ndarray):
-            raise InputError(f"{wanted}, not a {type(out).__name__}")
-        if out.shape != shape or out.dtype != self.dtype or not out.flags.carray:
-            raise InputError(f"{wanted}; this one is {out.dtype} of shape {out.shape}")
-        return out
-
-    def compute(self, walk: Walk, out: np.ndarray | None) -> Features:
-        values = self.output(walk, out)
-        walk.run(compute_values, self.workspace, self.plan, np.asarray(values))
-        numbers, ids = walk.structures.numbers, walk.structures.given_ids
-        numbers = numbers if walk.centers is None else numbers[walk.centers]
-        return Features.unchecked(values, walk.offsets, numbers, ids)
+        if isinstance(out, np.ndarray):
+            if out.shape == shape and out.dtype == self.dtype and out.flags.carray:
+                return out
+            found = f"this one is {out.dtype} of shape {out.shape}"
+        else:
+            found = f"this is a {type(out).__name__}"
+        raise InputError(
+            f"out must be a writable, C-ordered {self.dtype} array of shape {shape}; {found}"
+        )

@@ -1,7 +1,7 @@
 """The terms of the published descriptors, each equal to its peer column for column."""
 
 import math
-from typing import Any
+from numbers import Integral
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from .terms.families import (
     Radial,
     SmithAngular,
 )
+from .terms.weights import Weights
 
 ANI1X_SPECIES = ("H", "C", "N", "O")
 ANI2X_SPECIES = ("H", "C", "N", "O", "S", "F", "Cl")
@@ -30,13 +31,13 @@ BEHLER_GRID = {
 """What `behler` means as the name of a preset: a general-purpose grid for molecules."""
 
 
-def _count(name: str, count: Any) -> int:
-    if not hasattr(count, "__index__") or not 1 <= count <= 10_000:
-        raise InputError(f"{name} must be a whole number from 1 to 10000, not {count!r}")
-    return count
+def _count(name: str, count: int, least: int = 1) -> int:
+    if not isinstance(count, Integral) or not least <= count <= 10_000:
+        raise InputError(f"{name} must be a whole number from {least} to 10000, not {count!r}")
+    return int(count)
 
 
-def _length(name: str, length: Any) -> float:
+def _length(name: str, length: float) -> float:
     return float(checked(name, length, "positive", ndim=0))
 
 
@@ -98,9 +99,9 @@ def fchl19(
     ]
 
 
-def _columns(name: str, rows: Numbers, fields: tuple[str, ...]) -> Any:
+def _columns(name: str, rows: Numbers | None, fields: tuple[str, ...]) -> np.ndarray | None:
     """DScribe's list of tuples as one list per parameter, or None if there are none."""
-    if rows is None or (hasattr(rows, "__len__") and not len(rows)):
+    if rows is None or (isinstance(rows, list | tuple | np.ndarray) and not len(rows)):
         return None
     table = checked(name, rows, ndim=2)
     if table.shape[1:] != ((len(fields),) if len(fields) > 1 else ()):
@@ -108,7 +109,9 @@ def _columns(name: str, rows: Numbers, fields: tuple[str, ...]) -> Any:
     return table.reshape(len(table), -1).T
 
 
-def behler(cutoff: float, g2: Numbers, g3: Numbers, g4: Numbers, g5: Numbers) -> list[Term]:
+def behler(
+    cutoff: float, g2: Numbers | None, g3: Numbers | None, g4: Numbers | None, g5: Numbers | None
+) -> list[Term]:
     terms: list[Term] = [Radial(cutoff)]
     if (columns := _columns("g2", g2, ("eta", "Rs"))) is not None:
         terms.append(Radial(cutoff, *columns))
@@ -118,4 +121,21 @@ def behler(cutoff: float, g2: Numbers, g3: Numbers, g4: Numbers, g5: Numbers) ->
         if (columns := _columns(name, rows, ("eta", "zeta", "lambda"))) is not None:
             eta, zeta, lambdas = columns
             terms.append(BehlerAngular(cutoff, eta, zeta, lambdas, wide=name == "g5"))
+    return terms
+
+
+def wacsf(cutoff: float, n_radial: int, n_angular: int, weights: Weights | None) -> list[Term]:
+    """Gastegger and others, J. Chem. Phys. 148, 241709 (2018): shifted radial, centred angular."""
+    last = _length("cutoff", cutoff) - 0.5
+    if last <= 1:
+        raise InputError(f"cutoff must be above 1.5, not {cutoff!r}")
+    if _count("n_angular", n_angular, least=0) % 2:
+        raise InputError(f"n_angular must be even, to have both signs of lambda, not {n_angular}")
+    shifts, step = np.linspace(0.5, last, _count("n_radial", n_radial, least=2), retstep=True)
+    by_number = weights is None
+    terms: list[Term] = [Radial(cutoff, 0.5 / step**2, shifts, weighted=by_number, weights=weights)]
+    if n_angular:
+        widths = np.linspace(1, last, n_angular)[: n_angular // 2].repeat(2)
+        eta, signs = 0.5 / widths**2, [-1, 1] * (n_angular // 2)
+        terms.append(BehlerAngular(cutoff, eta, 1, signs, weighted=by_number, weights=weights))
     return terms

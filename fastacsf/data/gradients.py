@@ -3,12 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .ragged import checked_index, offsets_from
+from ..errors import InputError
+from .blocks import BlockMatrix
+from .ragged import checked_index, joined
+
+Derivatives: TypeAlias = np.ndarray | BlockMatrix
 
 
 class Gradient(NamedTuple):
@@ -18,6 +22,13 @@ class Gradient(NamedTuple):
     strain: np.ndarray
 
 
+def _concatenate(parts: Sequence[Derivatives]) -> Derivatives:
+    if not any(isinstance(part, BlockMatrix) for part in parts):
+        return np.concatenate(parts)
+    matrices = [p if isinstance(p, BlockMatrix) else BlockMatrix.of_dense(p) for p in parts]
+    return BlockMatrix.concatenate(matrices)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Jacobian:
     """The derivatives of each row by the positions of the atoms near its centre.
@@ -25,15 +36,16 @@ class Jacobian:
     Row `i` owns the entries `entry_offsets[i]:entry_offsets[i + 1]`, the centre's own first. Entry
     `e` is `values[e]`, of shape (3, F), and belongs to atom `atoms[e]` of the row's structure,
     with all its periodic images. `offsets` cuts the rows into structures, which have `sizes` atoms.
-    `strain` has shape (rows, 3, 3, F) if it was asked for.
+    `strain` has shape (rows, 3, 3, F) if it was asked for. In a sparse Jacobian, `values` and
+    `strain` are each a `BlockMatrix` of that shape.
     """
 
-    values: np.ndarray
+    values: Derivatives
     atoms: np.ndarray
     entry_offsets: np.ndarray
     offsets: np.ndarray
     sizes: np.ndarray
-    strain: np.ndarray | None = None
+    strain: Derivatives | None = None
 
     def __len__(self) -> int:
         return len(self.sizes)
@@ -41,8 +53,13 @@ class Jacobian:
     def __repr__(self) -> str:
         return f"<Jacobian: {len(self)} structures, {self.values.shape} {self.values.dtype}>"
 
+    @property
+    def nbytes(self) -> int:
+        """The memory that all its arrays take."""
+        return sum(array.nbytes for array in vars(self).values() if array is not None)
+
     def dense(self, index: int, atoms: ArrayLike | None = None) -> np.ndarray:
-        """One structure's derivatives as (centres, atoms, 3, F), by all atoms or the given ones."""
+        """Structure `index`'s derivatives as (centres, atoms, 3, F), by all `atoms` or some."""
         index = checked_index(index, len(self))
         cuts = self.entry_offsets[self.offsets[index] : self.offsets[index + 1] + 1]
         everyone = np.arange(self.sizes[index])
@@ -52,19 +69,25 @@ class Jacobian:
         for row, (start, stop) in enumerate(pairwise(cuts.tolist())):
             entry_of[self.atoms[start:stop]] = np.arange(start, stop)
             entries = entry_of[wanted]
-            result[row, entries >= start] = self.values[entries[entries >= start]]
+            values = self.values[entries[entries >= start]]
+            result[row, entries >= start] = (
+                values.dense(threads=1) if isinstance(values, BlockMatrix) else values
+            )
         return result
 
     @staticmethod
     def concatenate(parts: "Sequence[Jacobian]") -> "Jacobian":
+        """The structures of all `parts`, in order. It is sparse if they all are."""
         if len(parts) == 1:
             return parts[0]
-
-        def join(field: str) -> np.ndarray:
-            arrays = [getattr(part, field) for part in parts]
-            if field.endswith("offsets"):
-                return offsets_from(np.concatenate([np.diff(cuts) for cuts in arrays]))
-            return np.concatenate(arrays)
-
-        present = [name for name, array in vars(parts[0]).items() if array is not None]
-        return Jacobian(**{name: join(name) for name in present})
+        strains = [part.strain for part in parts if part.strain is not None]
+        if 0 < len(strains) < len(parts):
+            raise InputError("some of these Jacobians have the strain, and others do not")
+        return Jacobian(
+            _concatenate([part.values for part in parts]),
+            np.concatenate([part.atoms for part in parts]),
+            joined([part.entry_offsets for part in parts]),
+            joined([part.offsets for part in parts]),
+            np.concatenate([part.sizes for part in parts]),
+            _concatenate(strains) if strains else None,
+        )

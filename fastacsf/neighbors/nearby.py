@@ -1,5 +1,6 @@
 """One centre's neighbours: picked from its candidates, measured, and narrowed to other cutoffs."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ..runtime.jit import Record, jit
 from ..runtime.scratch import record
 from ..simd.masks import append_lanes, bits_of, compress, count_bits, count_true
-from ..simd.maths import sqrt, where
+from ..simd.maths import minimum, sqrt, where
 from ..simd.memory import WIDE, broadcast, converted, gather, load, load_wide, store, width
 from ..simd.vectors import Vec, lane_numbers
 from .candidates import MAX_CANDIDATES, MAX_NEIGHBORS, PADDING, RUNS
@@ -76,8 +77,13 @@ def _offsets(coordinates: np.ndarray, center: float, neighbors: Record, at: int)
 
 
 @jit
-def measure(candidates: Record, center: Point, count: int, neighbors: Record) -> None:
-    """Find the runs, distances and directions of what `scan` listed."""
+def measure(
+    candidates: Record, center: Point, count: int, neighbors: Record, shortest: np.ndarray
+) -> None:
+    """Find the runs, distances and directions of what `scan` listed.
+
+    Each lane of `shortest` keeps the least squared distance that it has seen.
+    """
     _mark_runs(neighbors, count, candidates, WIDE)
     for at in range(0, count, width(neighbors.r)):
         dx = _offsets(candidates.x, center[0], neighbors, at)
@@ -85,6 +91,7 @@ def measure(candidates: Record, center: Point, count: int, neighbors: Record) ->
         dz = _offsets(candidates.z, center[2], neighbors, at)
         squared = dx * dx + dy * dy + dz * dz
         r = sqrt(where(squared > 0, squared, 1))  # the unused lanes get a harmless distance
+        store(shortest, 0, minimum(load(shortest, 0), where(squared > 0, squared, math.inf)))
         inverse = 1 / r
         store(neighbors.r, at, r)
         store(neighbors.direction, (0, at), dx * inverse)

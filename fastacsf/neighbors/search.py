@@ -1,8 +1,9 @@
-"""Sets up a neighbour walk over a batch, runs kernels on it, and reports its faults."""
+"""Sets up a neighbour walk over a batch, runs loops on it, and reports its faults."""
 
 import copy
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,18 +13,24 @@ from ..runtime.scratch import scratch
 from ..runtime.threads import resolve_threads
 from .bins import SMALL_MOLECULE, Batch, build_cell_list, empty_cell_list
 from .candidates import MAX_NEIGHBORS
-from .walk import CROWDED, NO_FAULT, Search, count_neighbors, walker_record
+from .walk import CROWDED, NO_FAULT, REPORT, Search, count_neighbors, walker_record
 
+Loop: TypeAlias = Callable[[tuple, int], None]
+
+_NO_REPORT = np.array([(NO_FAULT, 0, 0, 0, math.inf)], REPORT)
 _NO_CELL_LIST = empty_cell_list(0, 0)
 _NO_INDICES = np.empty(0, np.int64)
 _ROWS_PER_THREAD = 32  # fewer do not repay waking a thread
 
 
 class Walk:
-    """The centres of a batch, ready to be visited by any number of kernels.
+    """The centres of a batch, ready to be visited by any number of loops.
 
     `species` gives each atom's index below `n_species`. `centers` are the atoms to visit, one per
     output row, with None for all; `offsets` cut those rows into structures.
+
+    After any loop has run, `isolated` is the number of centres with no neighbour, and `shortest`
+    the least distance from a centre to a neighbour. A walk from `rows` counts only its own.
     """
 
     def __init__(
@@ -55,7 +62,8 @@ class Walk:
         if centers is not None and len(visits):
             owners = owner_of(self.structures.offsets, centers)
             visits = np.lexsort((self._cells.keys[centers], owners))
-        self._route = self.n_rows, _NO_INDICES if centers is None else centers, visits
+        self._route = _NO_INDICES if centers is None else centers, visits
+        self.isolated, self.shortest = 0, math.inf
 
     def rows(self, start: int, stop: int) -> "Walk":
         """A walk over some of the rows, which shares this one's cell list."""
@@ -67,19 +75,31 @@ class Walk:
         return part
 
     def count_neighbors(self) -> np.ndarray:
-        """For each row. It raises for the same structures as any other kernel would."""
+        """For each row. It raises for the same structures as any other loop would."""
         counts = np.empty(self.n_rows, np.int64)
         self.run(count_neighbors, walker_record(np.dtype(np.float32)), counts)
         return counts
 
-    def run(self, kernel: Callable[[Any, int], None], workspace: np.dtype, *arguments: Any) -> None:
-        """Run a kernel on the job `(search, one workspace per thread, *arguments)`."""
-        faults = np.full((self.threads, 3), NO_FAULT)
-        search = Search(*self._setting, *self._route, np.zeros(1, np.int64), faults)
-        kernel((search, scratch(workspace, self.threads), *arguments), self.threads)
-        visit, atom, other = min(faults.tolist())
+    def run(
+        self, loop: Loop, workspace: np.dtype, *arguments: object, rows: slice | None = None
+    ) -> None:
+        """Run a loop on the job `(search, one workspace per thread, *arguments)`.
+
+        To run it in several calls, give the `rows` of whole structures, in order.
+        """
+        start, stop = (0, self.n_rows) if rows is None else (rows.start, rows.stop)
+        reports = _NO_REPORT.repeat(self.threads)
+        search = Search(*self._setting, stop, *self._route, np.array([start], np.int64), reports)
+        loop((search, scratch(workspace, self.threads), *arguments), self.threads)
+        visits, atoms, others, isolated, squares = zip(*reports.tolist(), strict=True)
+        visit, atom, other = min(zip(visits, atoms, others, strict=True))
         if visit != NO_FAULT:
             raise self.structures.atom_error(atom, self._explain(atom, other, search.cutoff))
+        if start == 0:
+            self._isolated_from: dict[int, int] = {}
+        self._isolated_from[start] = sum(isolated)
+        self.isolated = sum(self._isolated_from.values())
+        self.shortest = min(self.shortest, math.sqrt(min(squares)))
 
     def _explain(self, atom: int, other: int, cutoff: float) -> str:
         if other == CROWDED:

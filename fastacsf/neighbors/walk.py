@@ -1,5 +1,6 @@
 """The neighbour walk: `while next_center(search, walker)` visits one thread's share of centres."""
 
+import math
 from functools import cache
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from ..runtime.parallel import parallel
 from ..runtime.pointers import fetch_add
 from ..runtime.scratch import record
 from ..simd.memory import prefetch, width
-from ..simd.vectors import VECTOR_BYTES
+from ..simd.vectors import VECTOR_BYTES, width_of
 from .bins import Batch, CellList, is_binned
 from .candidates import (
     CANDIDATES,
@@ -28,6 +29,17 @@ NO_FAULT = np.iinfo(np.int64).max
 _SHORTEST_CLAIM, _LONGEST_CLAIM = 4, 512  # visits that a thread takes at once
 _LONGEST_PREFETCH = 2048  # columns; more would push the working set out of the cache
 
+REPORT = np.dtype(
+    [
+        ("fault_visit", "i8"),  # or NO_FAULT
+        ("fault_atom", "i8"),
+        ("fault_other", "i8"),  # the atom on top of it, or CROWDED
+        ("isolated", "i8"),
+        ("shortest_squared", "f8"),
+    ],
+    align=True,
+)
+
 
 class Search(NamedTuple):
     batch: Batch
@@ -35,23 +47,35 @@ class Search(NamedTuple):
     cutoff: float
     species: np.ndarray  # per atom, from 0 to n_species
     n_species: int
-    n_rows: int
+    last_visit: int  # the visits run from the first value of `claimed` up to this
     centers: np.ndarray  # the atom of each row; empty for one row per atom
     visits: np.ndarray  # the rows, bin by bin; empty for their own order
     claimed: np.ndarray
-    faults: np.ndarray  # per thread: the visit, its atom, and the other atom or CROWDED
+    reports: np.ndarray  # a `REPORT` for each thread
 
 
 @cache
 def walker_record(dtype: np.dtype) -> np.dtype:
     counters = dict.fromkeys(("thread", "visit", "last_visit", "structure", "key"), "i8")
     center = dict.fromkeys(("row", "atom", "species"), "i8")
-    return record(**counters, **center, candidates=CANDIDATES, neighbors=neighbor_record(dtype))
+    seen = {"isolated": "i8", "shortest_squared": (dtype, width_of(dtype))}
+    return record(
+        **counters, **center, **seen, candidates=CANDIDATES, neighbors=neighbor_record(dtype)
+    )
 
 
 @jit
 def begin_walk(walker: Record, thread: int) -> None:
     walker.thread, walker.visit, walker.last_visit, walker.structure = thread, 0, 0, -1
+    walker.isolated = 0
+    walker.shortest_squared[:] = math.inf
+
+
+@jit
+def _end_walk(walker: Record, report: Record) -> None:
+    report.isolated = walker.isolated
+    for squared in walker.shortest_squared:
+        report.shortest_squared = min(report.shortest_squared, squared)
 
 
 @jit
@@ -108,11 +132,12 @@ def next_center(search: Search, walker: Record) -> bool:
     """Move to the next centre and find its neighbours. False at the end, or after a fault."""
     if walker.visit == walker.last_visit:
         # Long claims seldom split a bin, and short ones at the end let threads finish together.
-        fair = (search.n_rows - search.claimed[0]) // (4 * len(search.faults))
+        fair = (search.last_visit - search.claimed[0]) // (4 * len(search.reports))
         claim = min(max(fair, _SHORTEST_CLAIM), _LONGEST_CLAIM)
         walker.visit = fetch_add(search.claimed, 0, claim)
-        walker.last_visit = min(walker.visit + claim, search.n_rows)
-        if walker.visit >= search.n_rows:
+        walker.last_visit = min(walker.visit + claim, search.last_visit)
+        if walker.visit >= search.last_visit:
+            _end_walk(walker, search.reports[walker.thread])
             return False
     walker.row = _next_row(search, walker)
     walker.atom = search.centers[walker.row] if len(search.centers) else walker.row
@@ -127,11 +152,12 @@ def next_center(search: Search, walker: Record) -> bool:
     elif on_center != 1:
         other = atom_on_top(candidates, center, walker.atom)
     else:
-        measure(candidates, center, count, neighbors)
+        measure(candidates, center, count, neighbors, walker.shortest_squared)
+        walker.isolated += count == 0
         return True
-    fault = search.faults[walker.thread]
-    fault[0], fault[1], fault[2] = walker.visit, walker.atom, other
-    fetch_add(search.claimed, 0, search.n_rows)  # stops the other threads at their next claim
+    report = search.reports[walker.thread]
+    report.fault_visit, report.fault_atom, report.fault_other = walker.visit, walker.atom, other
+    fetch_add(search.claimed, 0, search.last_visit)  # stops the other threads at their next claim
     return False
 
 

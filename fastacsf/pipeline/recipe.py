@@ -85,7 +85,7 @@ class Recipe:
         for start in range(0, walk.n_rows, step):
             piece, free = walk.rows(start, min(start + step, walk.n_rows)), next(space)
             out = free[: piece.n_rows] if piece.n_rows <= len(free) else None
-            values = engine.compute(piece, out).values
+            values = engine.compute(piece, out)
             if self.pool:
                 pooling.add_rows(values, piece.offsets, sums, threads)
             else:

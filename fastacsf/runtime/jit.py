@@ -15,6 +15,9 @@ Int: TypeAlias = Any
 Record: TypeAlias = Any
 """One element of a structured array: inside a kernel, a pointer to fields at fixed offsets."""
 
+Step: TypeAlias = Callable[..., Any]
+"""A function under `jit`, which only compiled code can call."""
+
 # Kernels allocate nothing, so they need none of Numba's atomic reference counting.
 _FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 

@@ -1,24 +1,25 @@
 """Lays a centre's triples side by side, one per SIMD lane, a chunk at a time.
 
 A *span* is a rectangle of neighbour pairs (j, k) with one species each. Within a chunk, a *piece*
-is the consecutive triples that are summed into one block of columns.
+is the consecutive triples that are summed into one target.
 """
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...neighbors.nearby import select_within
-from ...runtime.jit import Int, Record, jit
-from ...simd.masks import compress, count_true
+from ...runtime.jit import Int, Record, Step, jit
 from ...simd.memory import WIDE, broadcast, load, store, width
-from ...simd.vectors import Vec, lane_numbers
+from ...simd.vectors import Vec
 from ..plan.tables import Stage
-from .sums import applies
+from .held import applies
 from .workspace import CHUNK_BYTES
 
 _QUEUED_FROM_ARMS = 48  # triples: enough to fill the lanes, and their slopes fit the L1 cache
+
+Arms = tuple[Int, Int]
+"""The start and stop of some consecutive arms."""
 
 
 class Triple(NamedTuple):
@@ -28,47 +29,49 @@ class Triple(NamedTuple):
     cos_scale: float
 
 
-class Wanted(NamedTuple):
-    """What to record of each triple, beside its shape."""
+class Shapes(NamedTuple):
+    """Of the triples (j, k), (j, k + 1), … For unit vectors u and v along their arms,
+    |u − v| = 2 sin(θ/2) and |u + v| = 2 cos(θ/2)."""
 
-    directions: bool  # of its arms, for derivatives. Otherwise, the product of their weights.
-    labels: bool  # j and k: with directions as neighbours, otherwise as arms
-    longest: float  # without labels, a triple with a longer third side is left out
+    a: Vec
+    b: Vec
+    apart: Vec  # |u − v|²
+    together: Vec  # |u + v|²
 
 
 @jit
-def select_arms(group: Record, work: Record) -> bool:
+def select_arms(group: Record, walker: Record, arms: Record) -> bool:
     """Choose the neighbours within a group's cutoff. False if the group is another centre's."""
-    if not applies(group, work.walker):
+    if not applies(group, walker):
         return False
-    select_within(work.walker.neighbors, group.cutoff, work.arms)
+    select_within(walker.neighbors, group.cutoff, arms)
     return True
 
 
 @jit
 def _begin_spans(triples: Record, count: int) -> None:
-    triples.spans, triples.next_span, triples.next_arm = count, 0, 0
+    triples.n_spans, triples.next_span, triples.next_arm = count, 0, 0
 
 
 @jit
-def _block_index(stage: Stage, group: int, arms: Record, first_run: int, second_run: int) -> int:
+def _target_index(stage: Stage, group: int, arms: Record, first_run: int, second_run: int) -> int:
     first, second = arms.run_species[np.uint32(first_run)], arms.run_species[np.uint32(second_run)]
     return (group * stage.n_species + first) * stage.n_species + second
 
 
 @jit
-def _run_range(arms: Record, run: int) -> tuple[Int, Int]:
+def _run_range(arms: Record, run: int) -> Arms:
     return np.int64(arms.run_start[np.uint32(run)]), np.int64(arms.run_start[np.uint32(run + 1)])
 
 
 @jit
-def _add_span(stage: Stage, triples: Record, count: int, j: Any, k: Any, index: int) -> int:
-    """Queue the ranges j × k for a block, unless it has no column. Returns the new count."""
-    span, block = triples.span[np.uint32(count)], stage.blocks[np.uint32(index)]
-    span[0], span[1] = j
-    span[2], span[3] = k
-    span[4] = index
-    return count + (block.first_tile < block.last_tile)
+def _add_span(stage: Stage, triples: Record, count: int, j: Arms, k: Arms, index: int) -> int:
+    """Queue the ranges j × k for a target, unless it has no column. Returns the new count."""
+    span, target = triples.spans[np.uint32(count)], stage.targets[np.uint32(index)]
+    span.first_j, span.last_j = j
+    span.first_k, span.last_k = k
+    span.target = index
+    return count + (target.first_tile < target.last_tile)
 
 
 @jit
@@ -78,10 +81,13 @@ def queue_unordered(stage: Stage, group: int, arms: Record, triples: Record) -> 
     for first in range(runs):
         own = _run_range(arms, first)
         if own[1] - own[0] > 1:
-            index = _block_index(stage, group, arms, first, first)
+            index = _target_index(stage, group, arms, first, first)
             count = _add_span(stage, triples, count, (own[0], own[1] - 1), own, index)
         for second in range(first + 1, runs):
-            other, index = _run_range(arms, second), _block_index(stage, group, arms, first, second)
+            other, index = (
+                _run_range(arms, second),
+                _target_index(stage, group, arms, first, second),
+            )
             # The longer run goes across the lanes.
             j, k = (own, other) if own[1] - own[0] < other[1] - other[0] else (other, own)
             count = _add_span(stage, triples, count, j, k, index)
@@ -98,7 +104,7 @@ def queue_from_arms(stage: Stage, group: int, arms: Record, arm: int, triples: R
             run += 1
         for other in range(arms.runs):
             first, last = _run_range(arms, other)
-            index = _block_index(stage, group, arms, run, other)
+            index = _target_index(stage, group, arms, run, other)
             if other == run:
                 if first < own:
                     count = _add_span(stage, triples, count, (own, own + 1), (first, own), index)
@@ -110,70 +116,69 @@ def queue_from_arms(stage: Stage, group: int, arms: Record, arm: int, triples: R
 
 
 @jit
-def _append(
-    arms: Record, j: int, k: int, last_k: int, triples: Record, at: int, wanted: Wanted
-) -> int:
-    """Write the triples (j, k), (j, k + 1), … of one vector. Returns how many count."""
-    own, count = np.uint64(j), min(last_k - k, width(arms.r))
+def shapes_from(arms: Record, j: Int, k: int) -> Shapes:
     apart = together = broadcast(arms.r, 0)
     for axis in range(3):
-        # For unit vectors, |u − v| = 2 sin(θ/2) and |u + v| = 2 cos(θ/2).
-        u, v = broadcast(arms.r, arms.direction[axis, own]), load(arms.direction, (axis, k))
+        u, v = broadcast(arms.r, arms.direction[axis, j]), load(arms.direction, (axis, k))
         apart += (v - u) * (v - u)
         together += (v + u) * (v + u)
-        if wanted.directions:
-            store(triples.to_j, (axis, at), u)
-            store(triples.to_k, (axis, at), v)
-    a, b = broadcast(arms.r, arms.r[own]), load(arms.r, k)
-    weight = load(triples.arm_weight, k) * triples.arm_weight[own]
-    if wanted.labels:
-        labels = arms.source if wanted.directions else triples.arm_number
-        store(triples.j, at, broadcast(labels, labels[own]))
-        store(triples.k, at, load(labels, k))
-    elif wanted.longest < math.inf:
-        short = (a - b) * (a - b) + a * b * apart < wanted.longest * wanted.longest
-        kept = short & (lane_numbers(a) < count)
-        b, weight, count = compress(b, kept), compress(weight, kept), count_true(kept)
-        apart, together = compress(apart, kept), compress(together, kept)
-    if not wanted.directions:
-        store(triples.weight, at, weight)
-    store(triples.half_sin2, at, 0.25 * apart)
-    store(triples.half_cos2, at, 0.25 * together)
-    store(triples.a, at, a)
-    store(triples.b, at, b)
-    return count
+    return Shapes(broadcast(arms.r, arms.r[j]), load(arms.r, k), apart, together)
 
 
 @jit
-def next_chunk(arms: Record, triples: Record, wanted: Wanted) -> bool:
-    """Lay out the next queued triples."""
-    limit = CHUNK_BYTES // arms.r.itemsize
-    count, pieces, previous = 0, 0, (np.int64(-1), np.int64(-1))
-    span, j = triples.next_span, triples.next_arm
-    while span < triples.spans and count < limit:
-        queued, piece = triples.span[np.uint32(span)], np.uint32(pieces)
-        first_j, last_j = np.int64(queued[0]), np.int64(queued[1])
-        first_k, last_k = np.int64(queued[2]), np.int64(queued[3])
-        triples.piece_start[piece], triples.piece_block[piece] = count, queued[4]
-        target = first_j, np.int64(queued[4])
-        pieces += target != previous
-        previous, j = target, max(j, first_j)
-        while j < last_j and count < limit:
-            k = j + 1 if first_k == first_j else first_k
-            while k < last_k:
-                count += _append(arms, j, k, last_k, triples, count, wanted)
-                k += width(arms.r)
-            j += 1
-        if j == last_j:
-            span, j = span + 1, 0
-    triples.count, triples.pieces, triples.piece_start[pieces] = count, pieces, count
-    triples.next_span, triples.next_arm = span, j
-    # The unused lanes of the last vector get a harmless triangle.
+def store_shapes(triples: Record, at: int, shapes: Shapes) -> None:
+    store(triples.half_sin2, at, 0.25 * shapes.apart)
+    store(triples.half_cos2, at, 0.25 * shapes.together)
+    store(triples.a, at, shapes.a)
+    store(triples.b, at, shapes.b)
+
+
+@jit
+def _pad(arms: Record, triples: Record) -> None:
+    """The unused lanes of the last vector get a harmless triangle."""
     arm, half = broadcast(arms.r, arms.r[0]), broadcast(arms.r, 0.5)
-    for at in range(count, count + WIDE, width(arms.r)):
-        store(triples.a, at, arm), store(triples.half_sin2, at, half)
-        store(triples.b, at, arm), store(triples.half_cos2, at, half)
-    return count > 0
+    for at in range(triples.count, triples.count + WIDE, width(arms.r)):
+        store(triples.a, at, arm)
+        store(triples.b, at, arm)
+        store(triples.half_sin2, at, half)
+        store(triples.half_cos2, at, half)
+
+
+def chunk_maker(append: Step) -> Step:
+    """Compile `next_chunk(arms, triples, settings)`, which lays out the next queued triples.
+
+    `append(arms, j, k, count, triples, at, *settings)` records what its loop needs of the `count`
+    triples (j, k), (j, k + 1), … from place `at` on, and returns how many of them it kept.
+    """
+
+    @jit
+    def next_chunk(arms: Record, triples: Record, settings: tuple) -> bool:
+        limit, lanes = CHUNK_BYTES // arms.r.itemsize, width(arms.r)
+        count, n_pieces, previous = 0, 0, (np.int64(-1), np.int64(-1))
+        index, j = triples.next_span, triples.next_arm
+        while index < triples.n_spans and count < limit:
+            span, piece = triples.spans[np.uint32(index)], np.uint32(n_pieces)
+            first_j, last_j = np.int64(span.first_j), np.int64(span.last_j)
+            first_k, last_k = np.int64(span.first_k), np.int64(span.last_k)
+            triples.piece_start[piece], triples.piece_target[piece] = count, span.target
+            current = first_j, np.int64(span.target)
+            n_pieces += current != previous
+            previous, j = current, max(j, first_j)
+            while j < last_j and count < limit:
+                k = j + 1 if first_k == first_j else first_k
+                while k < last_k:
+                    size = min(last_k - k, lanes)
+                    count += append(arms, np.uint64(j), k, size, triples, count, *settings)
+                    k += lanes
+                j += 1
+            if j == last_j:
+                index, j = index + 1, 0
+        triples.count, triples.n_pieces, triples.piece_start[n_pieces] = count, n_pieces, count
+        triples.next_span, triples.next_arm = index, j
+        _pad(arms, triples)
+        return count > 0
+
+    return next_chunk
 
 
 @jit

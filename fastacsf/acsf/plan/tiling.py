@@ -1,8 +1,8 @@
-"""Covers the functions of a block with *tiles*: the columns whose sums are formed together."""
+"""Covers the functions of a target with *tiles*: the columns whose sums are formed together."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,9 +12,10 @@ from ...simd.vectors import width_of
 GRID_SHAPES = ((8, 4), (4, 8), (8, 2), (2, 8), (4, 4), (8, 3), (4, 3), (4, 5), (4, 6), (4, 7))
 """Radial × angular factors. A stage uses the shape that covers its grid with the least work."""
 
+Item = TypeVar("Item")
 Shape = tuple[int, int]
 Cells = list[tuple[int, int, int]]
-"""The radial factor, angular factor and column of each function in a block."""
+"""The radial factor, angular factor and column of each function of a target."""
 
 
 class Tile(NamedTuple):
@@ -30,19 +31,19 @@ class Tile(NamedTuple):
         return all(place == (i, self.columns[0] + i) for i, place in places)
 
 
-def pieces(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+def in_lots(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[at : at + size] for at in range(0, len(items), size)]
 
 
-def _padded(items: Sequence[Any], size: int) -> list[Any]:
+def _padded(items: Sequence[int], size: int) -> list[int]:
     return [*items, *[items[0]] * (size - len(items))]
 
 
 def _cover_line(cells: Cells, lanes: int) -> Iterator[Tile]:
     """Two-body functions, with one in each lane."""
-    for piece in pieces(cells, lanes):
-        radials, _, columns = zip(*piece, strict=True)
-        yield Tile(_padded(radials, lanes), [0], range(len(piece)), columns)
+    for lot in in_lots(cells, lanes):
+        radials, _, columns = zip(*lot, strict=True)
+        yield Tile(_padded(radials, lanes), [0], range(len(lot)), columns)
 
 
 def _cover_grid(cells: Cells, shape: Shape) -> Iterator[Tile]:
@@ -67,22 +68,22 @@ def _cost(tile: Tile, shape: Shape) -> int:
     """Rough instruction counts: the lanes' work, a tile's own overhead, and scalar stores."""
     short, long = sorted(map(rounded_up, shape))
     work = shape[0] + 4 if shape[1] == 1 else short * (long + short)
-    return work + len(tile.lanes) * (not tile.in_order)
+    return work if tile.in_order else work + len(tile.lanes)
 
 
 def cheapest_tiling(
-    blocks: Sequence[Cells], n_neighbors: int, dtype: np.dtype
+    patterns: Sequence[Cells], n_neighbors: int, dtype: np.dtype
 ) -> tuple[Shape, list[list[Tile]]]:
-    """One shape for all the blocks, and the tiles of each."""
+    """One shape for all the patterns, and the tiles of each."""
     lines = [(vectors * width_of(dtype), 1) for vectors in (1, 2, 4)]
     shapes = lines if n_neighbors == 1 else GRID_SHAPES
-    covers = {shape: [_cover(cells, shape) for cells in blocks] for shape in shapes}
+    covers = {shape: [_cover(cells, shape) for cells in patterns] for shape in shapes}
     best = min(shapes, key=lambda s: sum(_cost(tile, s) for tiles in covers[s] for tile in tiles))
     return best, covers[best]
 
 
 def tile_table(tiles: Sequence[Tile], shape: Shape) -> np.ndarray:
-    """Lane `lanes[i]` goes to `columns[i]`, counted from the block's, for i below `count`."""
+    """Lane `lanes[i]` goes to `columns[i]`, counted from the target's, for i below `count`."""
     lanes = rounded_up(shape[0] * shape[1])
     lengths = *shape, lanes, lanes
     lists = [(name, "u4", (length,)) for name, length in zip(Tile._fields, lengths, strict=True)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from ...data.elements import SYMBOLS, atomic_number
 from ...errors import InputError, check_choice, checked
 from .cutoffs import SHAPES, Cutoff
+from .weights import Weights, stored_weights, weights_by_species, weights_setting
 
 Numbers: TypeAlias = Any
 """A number or a sequence of numbers. A term stores it as a tuple."""
@@ -42,6 +44,7 @@ class Term:
     center: str | int | None = None
     neighbors: Any = None
     weighted: bool = False
+    weights: Weights | None = None
 
     n_neighbors: ClassVar[int]
     types: ClassVar[dict[str, type["Term"]]] = {}
@@ -59,9 +62,13 @@ class Term:
             raise InputError(f"inner_cutoff must be below the cutoff, {self.cutoff:g}")
         if self.center is not None:
             self._set("center", SYMBOLS[atomic_number(self.center)])
+        if self.weights is not None:
+            if self.weighted:
+                raise InputError("give weights, or weighted=True for atomic numbers, not both")
+            self._set("weights", stored_weights(self.weights))
         if self.neighbors is not None:
             given = self.neighbors if np.ndim(self.neighbors) else [self.neighbors]
-            if len(given) != self.n_neighbors or self.weighted:
+            if len(given) != self.n_neighbors or self.is_weighted:
                 raise InputError(f"neighbors must be {self.n_neighbors} elements, and not weighted")
             self._set("neighbors", tuple(SYMBOLS[atomic_number(element)] for element in given))
         self._check()
@@ -82,6 +89,21 @@ class Term:
     def steepness(self) -> float:
         return max(self._steepness(), self.cutoff / (self.cutoff - self.inner_cutoff))
 
+    @cached_property
+    def n_functions(self) -> int:
+        """A grid overrides this, so that one too large is refused before it is built."""
+        return len(self.functions())
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weighted or self.weights is not None
+
+    def weights_of(self, species: Sequence[str]) -> list[tuple[float, ...]]:
+        """For each weighted copy of the functions, the weight of each species."""
+        if self.weights is not None:
+            return weights_by_species(stored_weights(self.weights), species)
+        return [tuple(map(atomic_number, species))] if self.weighted else []
+
     @property
     def fc(self) -> Cutoff:
         rate = 1 / (self.cutoff - self.inner_cutoff)
@@ -90,7 +112,10 @@ class Term:
     def settings(self) -> dict[str, Any]:
         """The keywords that rebuild this term, less those at their default."""
         values = {field: getattr(self, field.name) for field in fields(self)}
-        return {field.name: value for field, value in values.items() if value != field.default}
+        given = {field.name: value for field, value in values.items() if value != field.default}
+        if self.weights is not None:
+            given["weights"] = weights_setting(stored_weights(self.weights))
+        return given
 
     def _set(self, name: str, value: Any) -> None:
         object.__setattr__(self, name, value)

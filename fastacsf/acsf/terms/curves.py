@@ -1,12 +1,12 @@
-"""A descriptor's distinct factors as curves, from the same formulas that the kernels run."""
+"""A descriptor's distinct factors as curves, from the same formulas that the loops run."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from .formulas import Triangle, radial_arguments
-from .layout import Block
+from .layout import Layout
 
 
 class Curves(NamedTuple):
@@ -17,12 +17,12 @@ class Curves(NamedTuple):
     angular: np.ndarray  # by angle
 
 
-def curves(blocks: Iterable[Block], distances: np.ndarray, angles: np.ndarray) -> Curves:
+def curves(layout: Layout, distances: np.ndarray, angles: np.ndarray) -> Curves:
     two_body, three_body, angular = {}, {}, {}
     equilateral = Triangle(distances, distances, 0.25, 0.75, 1.0)
     halves = np.sin(angles / 2) ** 2, np.cos(angles / 2) ** 2
-    for functions in {id(block.functions): block.functions for block in blocks}.values():
-        for f in functions:
+    for placement in layout.placements:
+        for f in placement.functions:
             key = repr((f.envelope, f.radial))
             if f.angular is None:
                 two_body[key] = f.envelope(distances) * f.radial(
@@ -30,11 +30,11 @@ def curves(blocks: Iterable[Block], distances: np.ndarray, angles: np.ndarray) -
                 )
             else:
                 three_body[key] = f.envelope(equilateral) * f.radial(equilateral)
-                angular[repr(f.angular), f.cos_scale] = f.angular(
+                angular[repr((f.angular, f.cos_scale))] = f.angular(
                     Triangle(angles, angles, *halves, f.cos_scale)
                 )
 
-    def table(found: dict[Any, np.ndarray], grid: np.ndarray) -> np.ndarray:
+    def table(found: Mapping[str, np.ndarray], grid: np.ndarray) -> np.ndarray:
         return np.reshape(list(found.values()), (-1, len(grid)))
 
     return Curves(table(two_body, distances), table(three_body, distances), table(angular, angles))

@@ -135,6 +135,10 @@ class SmithAngular(Term):
         if max(map(abs, self.angles)) > 2 * math.pi + 1e-6:
             raise InputError(f"angles are in radians, so at most 2π, not {list(self.angles)}")
 
+    @property
+    def n_functions(self) -> int:
+        return len(self.shifts) * len(self.angles)
+
     def functions(self) -> list[Function]:
         return [
             Function(
@@ -230,6 +234,10 @@ class FourierAngular(Term):
         if self.orders not in range(1, 101):
             raise InputError(f"orders must be a whole number from 1 to 100, not {self.orders!r}")
         self._set("orders", int(self.orders))
+
+    @property
+    def n_functions(self) -> int:
+        return len(self.shifts) * 2 * self.orders
 
     def _harmonic(self, order: int, phase: float) -> Any:
         amplitude = 2 * math.exp(-0.5 * (self.zeta * order) ** 2)
