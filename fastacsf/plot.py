@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from .acsf.descriptor import ACSF
 from .acsf.terms.curves import curves
 from .data.elements import SYMBOLS
-from .data.features import Rows
+from .data.rows import Rows
 from .data.structures import as_structures
 from .errors import InputError, require
 from .neighbors.geometry import distances_and_angles

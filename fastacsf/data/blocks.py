@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from ..errors import InputError
 from ..runtime.parallel import parallel, share_of
 from ..runtime.scratch import frozen
 from ..runtime.threads import resolve_threads
@@ -120,6 +121,20 @@ class BlockMatrix:
             frozen(self.value_offsets, np.int64),
         )
 
+    def check(self, origin: object) -> None:
+        """Compiled loops trust the indices, so those that come from a file are checked first."""
+        cuts, widths = self.block_offsets, np.diff(self.edges) * math.prod(self.inner)
+        if (
+            self.blocks.max(initial=0) >= len(widths)
+            or widths.min() < 0
+            or (cuts[-1], self.value_offsets[-1]) != (len(self.blocks), len(self.values))
+            or np.diff(cuts).min(initial=0) < 0
+            or not np.array_equal(
+                ragged.offsets_from(widths[self.blocks])[cuts], self.value_offsets
+            )
+        ):
+            raise InputError(f"{origin}: the indices of its sparse rows are damaged")
+
     def __getitem__(self, rows: ragged.Selection) -> BlockMatrix:
         """The rows of a plain slice, as a view, or of an array of indices."""
         held, block_offsets = ragged.rows_of(self.block_offsets, rows)
@@ -132,10 +147,14 @@ class BlockMatrix:
         """The array of shape (rows, *inner, F)."""
         if self.is_dense:
             return self.values.reshape(self.shape)
-        out = np.zeros((len(self), math.prod(self.inner), self.shape[-1]), self.dtype)
+        self.fill(out := np.zeros(self.shape, self.dtype), threads)
+        return out
+
+    def fill(self, zeros: np.ndarray, threads: int | None = None) -> None:
+        """Write the blocks that are held into a C-ordered array of this shape."""
+        lines = zeros.reshape(len(self), math.prod(self.inner), self.shape[-1])
         useful = len(self.values) // _VALUES_PER_THREAD
-        _expand((self.arrays, out, np.zeros(1, np.int64)), resolve_threads(threads, useful))
-        return out.reshape(self.shape)
+        _expand((self.arrays, lines, np.zeros(1, np.int64)), resolve_threads(threads, useful))
 
     def to_scipy(self) -> csr_array:
         """A (rows, F) array that shares the values. It lists the zeros inside a block too."""

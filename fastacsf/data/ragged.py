@@ -67,6 +67,15 @@ def selection(index: Index, length: int) -> Selection:
     return wanted.astype(np.int64) % length
 
 
+def indices(chosen: Selection) -> np.ndarray:
+    return np.arange(chosen.start, chosen.stop) if isinstance(chosen, slice) else chosen
+
+
+def places(offsets: np.ndarray) -> np.ndarray:
+    """Each row's index within its own piece."""
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
+
+
 def runs(chosen: Selection) -> list[tuple[int, int]]:
     """A `selection` as the start and stop of each run of consecutive indices."""
     if isinstance(chosen, slice):

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.features import Features, Rows
+from ..data.features import Features
 from ..data.ragged import offsets_from, spans
+from ..data.rows import Rows
 from ..errors import ConvergenceError, InputError
 from .blocks import MeanBlock, RowError
 from .solvers.transport import MAX_ATOMS

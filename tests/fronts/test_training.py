@@ -7,7 +7,6 @@ import fastacsf as fa
 from fastacsf.acsf.terms.curves import curves
 from fastacsf.neighbors.geometry import distances_and_angles
 from fastacsf.similarity.embedding import kernel_pca
-from fastacsf.store import dataset
 
 from .. import samples
 from ..families import FAMILIES
@@ -22,7 +21,7 @@ def features(acsf, qm9):
 def rows(request, features, acsf, qm9, tmp_path, monkeypatch):
     if request.param == "memory":
         return features
-    monkeypatch.setattr(dataset, "_BATCH_BYTES", 1 << 20)
+    monkeypatch.setattr("fastacsf.data.rows._BATCH_BYTES", 1 << 20)
     fa.featurize(qm9, tmp_path / "out", acsf, part_atoms=1000)
     return fa.open(tmp_path / "out")
 
