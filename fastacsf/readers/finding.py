@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from ..errors import InputError
-from ..store.folder import MANIFEST
+from ..store.manifest import MANIFEST
 from .items import library_errors
 from .source import Source
 

@@ -1,141 +1,120 @@
-"""A folder of sealed parts, with the manifest that says what they must be."""
+"""Beginning, resuming, replacing and extending the runs of a folder of parts."""
 
-import hashlib
-import json
-import os
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import h5py
 
 from ..errors import InputError
-from .layout import FORMAT_VERSION, open_file
-from .sealing import clear_drafts, sealed
+from .claims import is_foreign_hdf5
+from .manifest import (
+    MANIFEST,
+    PENDING,
+    Json,
+    Run,
+    Settings,
+    check_complete,
+    differences,
+    is_manifest,
+    parts_in,
+    pending_run,
+    read_runs,
+    write_runs,
+)
+from .parts import open_stamped
+from .sealing import clear_dead_drafts, sync
 
-MANIFEST = "manifest.json"
-_PART = re.compile(r"part-\d{6,}\.h5")
-
-
-def _differences(before: Any, now: Any, place: str) -> Iterator[str]:
-    alike = isinstance(before, list) and isinstance(now, list) and len(before) == len(now)
-    if isinstance(before, dict) and isinstance(now, dict):
-        for key in before | now:
-            yield from _differences(before.get(key), now.get(key), f"{place} {key}".strip())
-    elif alike and any(isinstance(item, dict) for item in before):
-        for index, (old, new) in enumerate(zip(before, now, strict=True)):
-            name = old.get("name", index) if isinstance(old, dict) else index
-            yield from _differences(old, new, f"{place} {name}")
-    elif before != now:
-        yield f"{place} was {json.dumps(before)[:200]} and is now {json.dumps(now)[:200]}"
-
-
-def ranges_text(numbers: Iterable[int]) -> str:
-    """`0-2,7`, as SLURM's --array takes it."""
-    runs: list[list[int]] = []
-    for number in sorted(set(numbers)):
-        if runs and runs[-1][1] == number - 1:
-            runs[-1][1] = number
-        else:
-            runs.append([number, number])
-    return ",".join(f"{low}-{high}" if high > low else str(low) for low, high in runs)
+Planner = Callable[[], list[Json]]
+"""Lists the parts of a new run. It raises if the job could not start, and then nothing changes."""
 
 
-class Folder:
-    """`settings` is everything that the result depends on, and `plan` has an entry per part."""
+def _changes(run: Run, settings: Settings) -> Iterator[str]:
+    return differences(run.settings, Run(run.folder, settings, []).settings)
 
-    def __init__(self, path: Path, settings: dict[str, Any], plan: list[Any]) -> None:
-        self.path, self.settings, self.plan = path, settings, plan
-        self.run = hashlib.sha256(json.dumps([settings, plan], sort_keys=True).encode()).hexdigest()
 
-    @classmethod
-    def open(cls, path: Path) -> "Folder":
-        try:
-            manifest = json.loads((path / MANIFEST).read_bytes())
-            if manifest["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path}: its format version needs a newer fastacsf")
-            return cls(path, dict(manifest["settings"]), list(manifest["plan"]))
-        except FileNotFoundError:
-            raise InputError(
-                f"{path}: there is no {MANIFEST}, so this is no folder of parts"
-            ) from None
-        except (KeyError, TypeError, json.JSONDecodeError, UnicodeError) as error:
-            raise InputError(f"{path / MANIFEST} is damaged ({error!r})") from None
+def _matching(runs: Iterable[Run], settings: Settings) -> Run | None:
+    return next((run for run in runs if not any(_changes(run, settings))), None)
 
-    @classmethod
-    def start(cls, path: Path, settings: dict[str, Any], plan: Any, overwrite: bool) -> "Folder":
-        """Resume the run that is there, or begin one with the parts that `plan()` lists."""
-        path.mkdir(parents=True, exist_ok=True)
-        settings = json.loads(json.dumps(settings))
-        parts = [path / name for name in os.listdir(path) if _PART.fullmatch(name)]  # noqa: PTH208
+
+def _resumed(runs: list[Run], settings: Settings, remedy: str) -> Run:
+    if (run := _matching(runs, settings)) is None:
+        change = next(_changes(runs[-1], settings))
+        raise InputError(f"{runs[-1].folder} belongs to another run: {change}. {remedy}")
+    return run
+
+
+def _check_all_ours(folder: Path) -> None:
+    """Of the files that a new run would remove or replace."""
+    parts, listed = [folder / name for name in sorted(parts_in(folder))], is_manifest(folder)
+    foreign = [p for p in parts if is_foreign_hdf5(p) or not (listed or h5py.is_hdf5(p))]
+    if (folder / MANIFEST).exists() and not listed and not parts:
+        foreign.append(folder / MANIFEST)
+    if foreign:
+        raise InputError(f"{foreign[0]} was not written by fastacsf; choose another folder")
+
+
+def _remove(folder: Path, paths: Iterable[Path]) -> None:
+    if live := clear_dead_drafts(folder):
+        raise InputError(f"another job is still writing {live[0]}; let it end, or stop it first")
+    for path in paths:
+        path.unlink(missing_ok=True)
+
+
+def begin_run(folder: Path, settings: Settings, plan: Planner, overwrite: bool) -> Run:
+    """Resume the run with these settings, or begin the folder's first."""
+    if overwrite or not is_manifest(folder):
+        _check_all_ours(folder)
+    if overwrite or not (folder / MANIFEST).exists():
+        # The manifest comes before any part, so a shard that sees a part then sees it too.
+        if not overwrite and parts_in(folder) and not (folder / MANIFEST).exists():
+            raise InputError(f"{folder} holds parts but no {MANIFEST}; clear it with --overwrite")
+        run = Run(folder, settings, plan())
+        folder.mkdir(parents=True, exist_ok=True)
         if overwrite:
-            for file in (*parts, path / MANIFEST):
-                file.unlink(missing_ok=True)
-        if not (path / MANIFEST).exists():
-            if parts and not overwrite:
-                raise InputError(f"{path} holds parts but no {MANIFEST}; clear it with --overwrite")
-            manifest = {"format_version": FORMAT_VERSION, "settings": settings, "plan": plan()}
-            # Shards that start together each write the same manifest, and may clear each other's.
-            try:
-                with sealed(path / MANIFEST, overwrite=False) as draft, draft.writing():
-                    draft.path.write_text(json.dumps(manifest) + "\n")
-            except (InputError, FileNotFoundError):
-                if not (path / MANIFEST).exists():
-                    raise
-        clear_drafts(path, {MANIFEST})
-        folder = cls.open(path)
-        for difference in _differences(folder.settings, settings, ""):
-            raise InputError(
-                f"{path} belongs to another run: {difference}. "
-                "Restore that, choose another folder, or start again with --overwrite"
-            )
-        return folder
+            _remove(folder, (folder / name for name in (*parts_in(folder), PENDING, MANIFEST)))
+        write_runs([run], MANIFEST)
+    remedy = "Restore that, choose another folder, or start again with --overwrite"
+    return _resumed(read_runs(folder), settings, remedy)
 
-    def __len__(self) -> int:
-        return len(self.plan)
 
-    def part_path(self, index: int) -> Path:
-        return self.path / f"part-{index:06}.h5"
+def append_run(folder: Path, settings: Settings, plan: Planner, overwrite: bool) -> Run:
+    """Resume the run with these settings, or begin one after the others.
 
-    def stamp(self, index: int) -> dict[str, Any]:
-        """The attributes that tie a part to its place in this run."""
-        return {"run": self.run, "part": index}
+    Until `end_run` finds all its parts, the folder opens as it was. `overwrite` drops an earlier
+    append that never finished.
+    """
+    pending, runs = pending_run(folder), read_runs(folder)
+    if (done := _matching(runs, settings)) is not None:
+        return done
+    if pending is None or overwrite:
+        check_complete(runs)
+        run = Run(folder, settings, plan(), sum(map(len, runs)))
+        if pending is not None:
+            _remove(folder, [*map(pending.part_path, range(len(pending))), folder / PENDING])
+        write_runs([*runs, run], PENDING)
+    remedy = "Finish that append first, or drop it with --append --overwrite"
+    return _resumed([pending_run(folder) or read_runs(folder)[-1]], settings, remedy)
 
-    def open_part(self, index: int) -> h5py.File:
-        file = open_file(self.part_path(index))
-        if any(file.attrs.get(name) != value for name, value in self.stamp(index).items()):
-            file.close()
-            raise InputError(f"{self.part_path(index)} belongs to another run or another place")
-        return file
 
-    def share(self, shard: int, shards: int) -> range:
-        """The parts of one shard."""
-        return range(shard * len(self) // shards, (shard + 1) * len(self) // shards)
+def end_run(run: Run) -> None:
+    """Clear what killed workers left, and let an append that is now whole join the folder."""
+    clear_dead_drafts(run.folder)
+    pending = pending_run(run.folder)
+    if pending is not None and not pending.missing():
+        with suppress(FileNotFoundError):  # another shard ended at the same moment
+            (run.folder / PENDING).replace(run.folder / MANIFEST)
+        with suppress(OSError):
+            sync(run.folder)
 
-    def unfinished(self, indices: range) -> list[int]:
-        """Those of the parts that are missing or do not open. Clears their leftover drafts."""
-        clear_drafts(self.path, {self.part_path(index).name for index in indices})
-        todo = []
-        for index in indices:
-            try:
-                self.open_part(index).close()
-            except InputError:
-                todo.append(index)
-        return todo
 
-    def survey(self) -> tuple[list[int], list[str]]:
-        """The parts that are missing, and the names of parts that the plan does not have."""
-        names = {self.part_path(index).name: index for index in range(len(self))}
-        present = {name for name in os.listdir(self.path) if _PART.fullmatch(name)}  # noqa: PTH208
-        return [i for name, i in names.items() if name not in present], sorted(present - set(names))
-
-    def check_complete(self) -> None:
-        missing, foreign = self.survey()
-        if foreign:
-            raise InputError(f"{self.path / foreign[0]} is not a part of this run")
-        if missing:
-            raise InputError(
-                f"{self.path} is incomplete: {len(missing)} of {len(self)} parts are missing, the "
-                f"first being {self.part_path(missing[0]).name}. Run the same command again"
-            )
+def unfinished(run: Run, indices: range) -> list[int]:
+    """Those of the parts that are missing or do not open."""
+    clear_dead_drafts(run.folder)
+    todo = []
+    for index in indices:
+        try:
+            open_stamped(run.part_path(index), run.stamp(index)).close()
+        except InputError:
+            todo.append(index)
+    return todo

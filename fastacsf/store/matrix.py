@@ -1,20 +1,24 @@
-"""Kernel matrices on disk, written a block at a time so that they may exceed memory."""
+"""Kernel matrices on disk, written a patch at a time so that they may exceed memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .layout import checked_blocks, checksum, row_blocks
-from .parts import Parts
-from .sealing import check_space, sealed
+from ..data.checksums import checksum
+from .claims import check_space
+from .file import Attributes
+from .parts import StoredOutput, stretches
+from .sealing import sealed
 from .writer import writing
 
+_Put = Callable[[slice, slice, np.ndarray], None]
 
-class Block(NamedTuple):
+
+class Patch(NamedTuple):
     """Values at (row, column) and on. If `mirrored`, their transpose stands across the diagonal."""
 
     row: int
@@ -34,7 +38,7 @@ class Block(NamedTuple):
 @contextmanager
 def _npy_target(
     path: Path, shape: tuple[int, int], dtype: np.dtype, overwrite: bool
-) -> Iterator[Any]:
+) -> Iterator[_Put]:
     # Plain writes, because a memory map would die of SIGBUS on a full disk.
     with sealed(path, overwrite) as draft, draft.writing(), draft.path.open("wb") as file:
         header = {"descr": dtype.str, "fortran_order": False, "shape": shape}
@@ -54,9 +58,9 @@ def _hdf5_target(
     path: Path,
     ids: Mapping[str, np.ndarray],
     dtype: np.dtype,
-    attributes: Mapping[str, Any],
+    attributes: Attributes,
     overwrite: bool,
-) -> Iterator[Any]:
+) -> Iterator[_Put]:
     shape = tuple(map(len, ids.values()))
     with writing(path, {**attributes, "content": "kernel", "count": shape[0]}, overwrite) as writer:
         writer.append(ids)
@@ -68,18 +72,18 @@ def _hdf5_target(
 
             yield put
             running = 0
-            for block in row_blocks(matrix):
-                running = checksum(block, running)
+            for rows in stretches(shape, dtype):
+                running = checksum(matrix[rows], running)
             matrix.attrs["crc32"] = np.uint32(running)
 
 
 def write_matrix(
     path: Path,
-    blocks: Iterator[Block],
+    patches: Iterator[Patch],
     row_ids: np.ndarray,
     column_ids: np.ndarray,
     dtype: np.dtype,
-    attributes: Mapping[str, Any],
+    attributes: Attributes,
     overwrite: bool = True,
 ) -> None:
     """Write a whole matrix as `.npy`, or else as HDF5 with its ids."""
@@ -91,40 +95,41 @@ def write_matrix(
         if path.suffix.lower() == ".npy"
         else _hdf5_target(path, ids, dtype, attributes, overwrite)
     ) as put:
-        for block in blocks:
-            for placement in block.placements():
+        for patch in patches:
+            for placement in patch.placements():
                 put(*placement)
 
 
 class StoredMatrix:
-    """A kernel file, or a folder whose parts are its blocks."""
+    """A kernel file, or a folder whose parts are its patches."""
 
-    def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+    def __init__(self, output: StoredOutput) -> None:
+        self._parts = output.parts
         self._places = [(0, 0, False)]
-        if parts.folder is not None:
-            symmetric = parts.folder.settings["symmetric"]
-            self._places = [(a[0], b[0], symmetric and a != b) for a, b in parts.folder.plan]
-        self.dtype = parts.file(0)["kernel"].dtype
+        if output.runs:
+            run = output.runs[0]
+            symmetric = run.settings["symmetric"]
+            self._places = [(a[0], b[0], symmetric and a != b) for a, b in run.plan]
+        self.dtype = self._parts[0].array("kernel").dtype
         self.row_ids, self.column_ids = self._ids(0, "row_ids"), self._ids(1, "column_ids")
 
     def _ids(self, axis: int, name: str) -> np.ndarray:
-        bands = {place[axis]: index for index, place in enumerate(self._places)}
-        return np.concatenate([self._parts.read(bands[start], name) for start in sorted(bands)])
+        bands = {place[axis]: part for part, place in zip(self._parts, self._places, strict=True)}
+        return np.concatenate([bands[start].read(name) for start in sorted(bands)])
 
-    def blocks(self) -> Iterator[Block]:
-        for index, (row, column, mirrored) in enumerate(self._places):
-            for values in checked_blocks(self._parts.file(index), "kernel"):
-                yield Block(row, column, values, mirrored)
+    def patches(self) -> Iterator[Patch]:
+        for part, (row, column, mirrored) in zip(self._parts, self._places, strict=True):
+            for values in part.stream("kernel"):
+                yield Patch(row, column, values, mirrored)
                 row += len(values)
 
 
 def load_kernel(path: str | PathLike[str]) -> np.ndarray:
     """The whole matrix of an HDF5 kernel file, or of a folder of its parts."""
-    with closing(Parts(path, "kernel")) as parts:
-        stored = StoredMatrix(parts)
+    with closing(StoredOutput(path, "kernel")) as output:
+        stored = StoredMatrix(output)
         matrix = np.empty((len(stored.row_ids), len(stored.column_ids)), stored.dtype)
-        for block in stored.blocks():
-            for rows, columns, values in block.placements():
+        for patch in stored.patches():
+            for rows, columns, values in patch.placements():
                 matrix[rows, columns] = values
     return matrix

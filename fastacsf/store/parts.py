@@ -1,102 +1,195 @@
 """A file or a folder as one list of parts, of which only a few are open at a time."""
 
+import logging
+import math
 import os
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
+from ..data.checksums import checksum
+from ..data.structures import TEXT
 from ..errors import InputError
 from .direct import DirectRows
-from .folder import Folder
-from .layout import open_file, read_rows, reading
+from .fields import ID_FIELDS
+from .file import Attributes, Identity, Place, SealedFile, changed, reading
+from .manifest import Run, check_complete, pending_run, read_runs
+
+logger = logging.getLogger("fastacsf")
 
 _MOST_OPEN = 4
-_ID_DATASETS = ("ids", "skipped/ids")
+_STRETCH_BYTES = 1 << 24
 
 
-class Parts:
-    """Safe to share between threads, and to use after a fork or a pickle."""
+def stretches(shape: tuple[int, ...], dtype: np.dtype) -> list[slice]:
+    """Slices that pass over a dataset in bounded memory. An empty dataset has one."""
+    step = max(1, _STRETCH_BYTES // max(dtype.itemsize * math.prod(shape[1:]), 1))
+    return [slice(start, start + step) for start in range(0, max(shape[0], 1), step)]
 
-    def __init__(self, path: Any, content: str | None = None) -> None:
-        self.path = Path(path).absolute() if isinstance(path, str | os.PathLike) else path
-        self.folder, self._names = None, [self.path]
-        if isinstance(self.path, Path) and self.path.is_dir():
-            self.folder = Folder.open(self.path)
-            self.folder.check_complete()
-            self._names = list(map(self.folder.part_path, range(len(self))))
-        self._direct: dict[tuple[int, str], DirectRows | None] = {}
-        self._forget_handles()
-        self.attributes = dict(self.file(0).attrs)
-        if content not in (None, self.attributes.get("content")):
-            self.close()
-            raise InputError(f"{path} holds a {self.attributes.get('content')}, not {content}")
-        # A part that began in the middle of a file numbered its frames from there.
-        self._first_frames: dict[int, int] = {}
-        self.counts, frame = [], 0
-        for index in range(len(self)):
-            with reading(self.name(index)):
-                attributes = self.file(index).attrs
-                if "continues" in attributes:
-                    self._first_frames[index] = frame
-                else:
-                    frame = 0
-                self.counts.append(int(attributes["count"]))
-                frame += self.counts[-1] + int(attributes.get("skipped", 0))
 
-    def _forget_handles(self) -> None:
-        self._open: OrderedDict[int, h5py.File] = OrderedDict()
+def open_stamped(place: Place, stamp: Attributes) -> SealedFile:
+    file = SealedFile(place)
+    if any(file.attributes.get(name) != value for name, value in stamp.items()):
+        raise InputError(f"{place} belongs to another run or another place")
+    return file
+
+
+class Handles:
+    """The files that were used last. Safe between threads, and after a fork or a pickle."""
+
+    def __init__(self) -> None:
+        self._open: OrderedDict[Place, SealedFile] = OrderedDict()
         self._process, self._lock = os.getpid(), threading.RLock()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_open": None, "_lock": None, "_process": None}
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Handles, ()
 
-    def __len__(self) -> int:
-        return 1 if self.folder is None else len(self.folder)
-
-    def name(self, index: int) -> Any:
-        return self._names[index]
-
-    def _own_lock(self) -> Any:
+    @contextmanager
+    def using(self, place: Place, stamp: Attributes) -> Iterator[SealedFile]:
         if self._process != os.getpid():
-            self._forget_handles()
-        return self._lock
-
-    def file(self, index: int) -> h5py.File:
-        """Valid until another part is used."""
-        with self._own_lock():
-            if index not in self._open:
+            Handles.__init__(self)
+        with self._lock, reading(place):
+            if place not in self._open:
                 if len(self._open) >= _MOST_OPEN:
                     self._open.popitem(last=False)[1].close()
-                file = self.folder.open_part(index) if self.folder else open_file(self.path)
-                self._open[index] = file
-            self._open.move_to_end(index)
-            return self._open[index]
-
-    def read(self, index: int, name: str, rows: slice = slice(None)) -> np.ndarray:
-        with reading(self._names[index]):
-            if (index, name) not in self._direct:
-                with self._own_lock():
-                    dataset = self.file(index)[name]
-                    self._direct[index, name] = DirectRows.of(self._names[index], dataset)
-            if direct := self._direct[index, name]:
-                return direct.read(rows)
-            with self._own_lock():
-                return self.renumbered(index, name, read_rows(self.file(index)[name], rows))
-
-    def renumbered(self, index: int, name: str, values: np.ndarray) -> np.ndarray:
-        """Ids of the form `source@byte:i` as `source:frame`. Other values stay as they are."""
-        if name not in _ID_DATASETS or index not in self._first_frames or not len(values):
-            return values
-        start = str(values[0]).rpartition(":")[0]
-        frames = np.strings.replace(values, f"{start}:", "").astype(np.int64)
-        frames += self._first_frames[index]
-        return np.strings.add(f"{start.rpartition('@')[0]}:", frames.astype("T"))
+                self._open[place] = open_stamped(place, stamp)
+            self._open.move_to_end(place)
+            yield self._open[place]
 
     def close(self) -> None:
-        with self._own_lock():
-            while self._open:
-                self._open.popitem()[1].close()
+        Handles.__init__(self)  # each file closes with its last user
+
+
+class StoredArray:
+    """One dataset of a part. Whoever reads it in order has its checksum checked on the way."""
+
+    def __init__(self, place: Place, identity: Identity, dataset: h5py.Dataset) -> None:
+        self.shape, self.dtype = dataset.shape, TEXT if dataset.dtype.kind == "O" else dataset.dtype
+        self.crc32 = int(dataset.attrs["crc32"])
+        self.direct = DirectRows.of(place, identity, dataset)
+        self._checked = 0, 0  # how many rows, and their checksum
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def is_checked(self) -> bool:
+        return self._checked[0] == self.shape[0]
+
+    def is_sound(self, start: int, values: np.ndarray) -> bool:
+        """Note that these rows were read. False if they end the dataset with a wrong checksum."""
+        (checked, running), stop = self._checked, start + len(values)
+        if start <= checked < stop:
+            running = checksum(values[checked - start :], running)
+            if stop == self.shape[0] and running != self.crc32:
+                return False
+            self._checked = stop, running
+        return True
+
+
+class StoredPart:
+    """Tied to the file that it first opened: if that is replaced, reading is an error."""
+
+    def __init__(self, place: Place, stamp: Attributes, handles: Handles) -> None:
+        self.place, self._stamp, self._handles = place, stamp, handles
+        with handles.using(place, stamp) as file:
+            self._identity, self.attributes = file.identity, file.attributes
+            self.count = int(file.attributes["count"])
+        self.first_frame: int | None = None
+        """Where its frames begin in their file, if it numbered them from the middle of one."""
+        self._arrays: dict[str, StoredArray] = {}
+
+    @contextmanager
+    def _file(self) -> Iterator[SealedFile]:
+        with self._handles.using(self.place, self._stamp) as file:
+            if file.identity != self._identity:
+                raise changed(self.place)
+            yield file
+
+    @cached_property
+    def datasets(self) -> tuple[str, ...]:
+        with self._file() as file:
+            return file.datasets()
+
+    def array(self, name: str) -> StoredArray:
+        if name not in self._arrays:
+            with self._file() as file:
+                self._arrays[name] = StoredArray(self.place, file.identity, file.hdf5[name])
+        return self._arrays[name]
+
+    def read(self, name: str, rows: slice = slice(None)) -> np.ndarray:
+        array = self.array(name)
+        start, stop, _ = rows.indices(array.shape[0])
+        if array.direct:
+            with reading(self.place):
+                values = array.direct.read(start, max(start, stop))
+        else:
+            with self._file() as file:
+                dataset = file.hdf5[name]
+                values = (dataset.astype(TEXT) if array.dtype == TEXT else dataset)[start:stop]
+        if not array.is_sound(start, values):
+            raise InputError(f"{self.place}: {name} does not match its checksum")
+        return self._renumbered(values) if name in ID_FIELDS else values
+
+    def stream(self, name: str) -> Iterator[np.ndarray]:
+        """All of a dataset, a stretch at a time."""
+        array = self.array(name)
+        return (self.read(name, rows) for rows in stretches(array.shape, array.dtype))
+
+    def check(self, name: str) -> None:
+        if not self.array(name).is_checked:
+            for _ in self.stream(name):
+                pass
+
+    def _renumbered(self, ids: np.ndarray) -> np.ndarray:
+        """Ids of the form `source@byte:i` as `source:frame`."""
+        if self.first_frame is None or not len(ids):
+            return ids
+        start = str(ids[0]).rpartition(":")[0]
+        frames = np.strings.replace(ids, f"{start}:", "").astype(np.int64) + self.first_frame
+        return np.strings.add(f"{start.rpartition('@')[0]}:", frames.astype(TEXT))
+
+
+def _parts_of(run: Run, handles: Handles) -> list[StoredPart]:
+    parts, frame = [], 0
+    for index in range(len(run)):
+        parts.append(part := StoredPart(run.part_path(index), run.stamp(index), handles))
+        if "continues" in part.attributes:
+            part.first_frame = frame
+        frame = (part.first_frame or 0) + part.count + int(part.attributes.get("skipped", 0))
+    return parts
+
+
+class StoredOutput:
+    """A complete file or folder. `runs` is empty for a file."""
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | Place,
+        content: str | None = None,
+        handles: Handles | None = None,
+    ) -> None:
+        self.path = Path(path).absolute() if isinstance(path, str | os.PathLike) else path
+        self._handles, self.runs = handles or Handles(), list[Run]()
+        if isinstance(self.path, Path) and self.path.is_dir():
+            self.runs = read_runs(self.path)
+            check_complete(self.runs)
+            if pending_run(self.path):
+                logger.warning("%s has an unfinished append, which is left out", path)
+            self.parts_by_run = [_parts_of(run, self._handles) for run in self.runs]
+        else:
+            self.parts_by_run = [[StoredPart(self.path, {}, self._handles)]]
+        self.parts = [part for parts in self.parts_by_run for part in parts]
+        self.attributes = self.parts[0].attributes
+        if content not in (None, self.attributes.get("content")):
+            raise InputError(f"{path} holds a {self.attributes.get('content')}, not {content}")
+
+    def close(self) -> None:
+        self._handles.close()

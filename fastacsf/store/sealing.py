@@ -1,54 +1,67 @@
-"""Files that appear whole or not at all: written under a draft name, synced, then renamed."""
+"""Files that appear whole or not at all: written under a draft name, synced, then renamed.
+
+A draft's owner may be killed, so others must tell a dead draft from a live one. On the owner's
+node a lock tells them. Locks often do not reach other nodes, so the owner also keeps touching it.
+"""
 
 import errno
+import fcntl
 import os
 import re
-import shutil
+import socket
+import threading
+import time
 import uuid
-from collections.abc import Iterator
+import zlib
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from weakref import WeakSet
 
 from ..errors import InputError
 
-_DRAFT = re.compile(r"\.(.+)\.[0-9a-f]{12}\.draft")
-_live_drafts: "WeakSet[Draft]" = WeakSet()
+_NODE = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+_DRAFT = re.compile(r"\.(?P<target>.+)\.((?P<node>[0-9a-f]{8})-)?[0-9a-f]{12}\.draft")
+_TOUCH_SECONDS = 10
+_SILENT_SECONDS = 150  # NFS may show a time that is a minute old
+
+_open_drafts: set["Draft"] = set()
+os.register_at_fork(after_in_child=_open_drafts.clear)
 
 
-def size_text(size: float) -> str:
-    unit = min(max(len(str(int(size))) - 1, 0) // 3, 5)
-    return f"{size / 1000**unit:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB')[unit]}"
+def _is_locked(path: Path) -> bool | None:
+    """None if the file system cannot tell."""
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        return None
+    return False
 
 
-def check_space(folder: Path, needed: float) -> None:
-    if needed > (free := shutil.disk_usage(folder).free):
-        reason = (
-            f"Not enough space: the output needs {size_text(needed)}, and {size_text(free)} is free"
-        )
-        raise OSError(errno.ENOSPC, reason, str(folder))
+def _is_live(path: Path, node: str | None) -> bool:
+    if node is None:  # an earlier release left it
+        return False
+    if node == _NODE and (locked := _is_locked(path)) is not None:
+        return locked
+    return time.time() - path.stat().st_mtime < _SILENT_SECONDS
 
 
-def clear_drafts(folder: Path, names: set[str]) -> None:
-    """Remove what killed runs left of the files with these names."""
-    for entry in os.scandir(folder):
-        if (match := _DRAFT.fullmatch(entry.name)) and match[1] in names:
-            Path(entry.path).unlink(missing_ok=True)
+def clear_dead_drafts(folder: Path, names: Collection[str] | None = None) -> list[Path]:
+    """Remove what killed jobs left of the files with these names, or any. Returns the live ones."""
+    live = []
+    for path in folder.glob(".*.draft"):
+        if (match := _DRAFT.fullmatch(path.name)) and (names is None or match["target"] in names):
+            with suppress(FileNotFoundError):
+                if _is_live(path, match["node"]):
+                    live.append(path)
+                else:
+                    path.unlink()
+    return live
 
 
-def claim(path: Path, overwrite: bool) -> None:
-    """Check, before any work is done, that a single output file may be written."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder")
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a regular file")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} exists; replace it with --overwrite (in Python, overwrite=True)")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    clear_drafts(path.parent, {path.name})
-
-
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -57,12 +70,23 @@ def _sync(path: Path) -> None:
 
 
 class Draft:
-    """Write to `path`, then `seal` to give it the name `target`."""
+    """Write to `path`, then `seal` to give it the name `target`. End with `discard` either way."""
 
     def __init__(self, target: Path, overwrite: bool = True) -> None:
         self.target, self.overwrite = target, overwrite
-        self.path = target.with_name(f".{target.name}.{uuid.uuid4().hex[:12]}.draft")
-        _live_drafts.add(self)
+        self.path = target.with_name(f".{target.name}.{_NODE}-{uuid.uuid4().hex[:12]}.draft")
+        self._ended = threading.Event()
+        _open_drafts.add(self)
+        with self.writing():
+            self._lock = self.path.open("xb")
+        with suppress(OSError):  # without locks, the touches alone show that it is live
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        threading.Thread(target=self._keep_touching, daemon=True).start()
+
+    def _keep_touching(self) -> None:
+        while not self._ended.wait(_TOUCH_SECONDS):
+            with suppress(OSError):
+                os.utime(self.path)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -76,22 +100,27 @@ class Draft:
             raise OSError(code or errno.EIO, reason, str(self.target)) from None
 
     def seal(self) -> None:
+        self._ended.set()
         with self.writing():
-            _sync(self.path)
+            sync(self.path)
             if not self.overwrite and self.target.exists():
                 raise InputError(f"{self.target} was created by another program during this run")
             self.path.replace(self.target)
+        self.discard()
         with suppress(OSError):  # some network file systems cannot sync a folder
-            _sync(self.target.parent)
+            sync(self.target.parent)
 
     def discard(self) -> None:
+        self._ended.set()
         self.path.unlink(missing_ok=True)
+        self._lock.close()
+        _open_drafts.discard(self)
 
 
 def discard_all_drafts() -> None:
     """For a process that is about to exit without unwinding."""
-    for draft in list(_live_drafts):
-        draft.discard()
+    for draft in list(_open_drafts):
+        draft.path.unlink(missing_ok=True)
 
 
 @contextmanager

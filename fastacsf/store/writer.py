@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
 
-from ..errors import require
+from ..data.checksums import checksum
+from ..errors import InputError, require
 from ..version import __version__
-from .layout import COUNTED, FORMAT_VERSION, checksum
+from .fields import field_of
+from .file import Attributes, datasets_in, with_contents
 from .sealing import Draft, sealed
 
-_BULK = ("features", "jacobian/values", "jacobian/strain")
 _BULK_CHUNK, _COMPRESSED_CHUNK, _SMALL_CHUNK = 1 << 21, 1 << 18, 1 << 17
 _TEXT_ROWS = 4096
 _CACHED_BYTES = 1 << 25
@@ -37,6 +37,10 @@ class Compressor:
         return (chunk for share in done for chunk in share)
 
 
+def _described(values: np.ndarray) -> str:
+    return f"{'text' if values.dtype.kind == 'T' else 'numbers'} of shape {values.shape[1:]}"
+
+
 class _Appender:
     """One growing dataset. Whole chunks go straight to the file; HDF5's chunk cache, which
     crashes on a full disk, is never involved."""
@@ -45,17 +49,32 @@ class _Appender:
         self, file: h5py.File, name: str, like: np.ndarray, compressor: Compressor | None
     ) -> None:
         self._file, self._name, self._text = file, name, like.dtype.kind == "T"
-        self._compressor = compressor if name in _BULK else None
+        self._field = field_of(name)
+        self._compressor = compressor if self._field.bulk else None
         bulk_chunk = _COMPRESSED_CHUNK if compressor else _BULK_CHUNK
-        size = bulk_chunk if name in _BULK else _SMALL_CHUNK
+        size = bulk_chunk if self._field.bulk else _SMALL_CHUNK
         row_bytes = like.dtype.itemsize * int(np.prod(like.shape[1:]))
         rows = _TEXT_ROWS if self._text else max(1, size // max(row_bytes, 1))
         self._carry, self._held = np.empty((rows, *like.shape[1:]), like.dtype), 0
-        self._dataset: Any = None
-        self._ready: list[tuple[tuple[int, ...], Any]] = []
-        self._rows = self._checksum = 0
+        self._dataset: h5py.Dataset = None
+        self._ready: list[tuple[tuple[int, ...], bytes | np.ndarray]] = []
+        self._rows = self._checksum = self._last_offset = 0
+        if self._field.cuts:
+            self._add(np.zeros(1, like.dtype))
 
     def append(self, values: np.ndarray) -> None:
+        held = self._carry
+        if (values.dtype.kind, values.shape[1:]) != (held.dtype.kind, held.shape[1:]):
+            raise InputError(
+                f"{self._name} holds {_described(held)} for some structures and "
+                f"{_described(values)} for others, so they cannot share a file"
+            )
+        if self._field.cuts:
+            shift = self._last_offset - values[0]
+            values, self._last_offset = values[1:] + shift, values[-1] + shift
+        self._add(values.astype(held.dtype, copy=False))
+
+    def _add(self, values: np.ndarray) -> None:
         self._checksum = checksum(values, self._checksum)
         step = len(self._carry)
         while len(values):
@@ -70,7 +89,7 @@ class _Appender:
                 self._write(np.ascontiguousarray(values[:taken]), taken)
             values = values[taken:]
 
-    def _create(self, **layout: Any) -> h5py.Dataset:
+    def _create(self, **layout: object) -> h5py.Dataset:
         dtype = h5py.string_dtype() if self._text else self._carry.dtype
         return self._file.create_dataset(self._name, dtype=dtype, **layout)
 
@@ -121,18 +140,18 @@ class Writer:
     def __init__(self, draft: Draft, compressor: Compressor | None = None) -> None:
         self.draft, self._compressor = draft, compressor
         self._appenders: dict[str, _Appender] = {}
-        self._totals, self._released = dict.fromkeys(COUNTED, 0), 0
-        with draft.writing():
-            self.file = h5py.File(draft.path, "w", locking=False, rdcc_nbytes=0)
+        self._released = 0
+        try:
+            with draft.writing():
+                self.file = h5py.File(draft.path, "w", locking=False, rdcc_nbytes=0)
+        except BaseException:
+            draft.discard()
+            raise
 
     def append(self, arrays: Mapping[str, np.ndarray]) -> None:
         with self.draft.writing():
             for name, values in arrays.items():
-                is_new = name not in self._appenders
-                if name in COUNTED:
-                    values = np.cumsum(np.concatenate([[self._totals[name]], values]))[not is_new :]
-                    self._totals[name] = values[-1] if len(values) else self._totals[name]
-                if is_new:
+                if name not in self._appenders:
                     self._appenders[name] = _Appender(self.file, name, values, self._compressor)
                 self._appenders[name].append(values)
             self._release_cache()
@@ -145,16 +164,20 @@ class Writer:
         size = os.fstat(descriptor := self.file.id.get_vfd_handle()).st_size
         if hasattr(os, "posix_fadvise") and size > self._released + _CACHED_BYTES:
             start = max(self._released - 8 * _CACHED_BYTES, 0)
-            os.posix_fadvise(descriptor, start, 0, os.POSIX_FADV_DONTNEED)
+            with suppress(OSError):  # it is only advice, which some file systems refuse
+                os.posix_fadvise(descriptor, start, 0, os.POSIX_FADV_DONTNEED)
             self._released = size
 
-    def close(self, attributes: Mapping[str, Any]) -> None:
+    def close(self, attributes: Attributes) -> None:
         with self.draft.writing():
             for appender in self._appenders.values():
                 appender.finish()
-            self.file.attrs.update(attributes, format_version=FORMAT_VERSION, version=__version__)
+            names = datasets_in(self.file)
+            oldest = max(field_of(name).since for name in names)
+            own = {"format_version": oldest, **attributes, "version": __version__}
             if self._compressor:
-                self.file.attrs["compression"] = "blosc"
+                own["compression"] = "blosc"
+            self.file.attrs.update(with_contents(own, names))
             self.file.flush()
             self.file.close()
 
@@ -174,7 +197,7 @@ class Writer:
 @contextmanager
 def writing(
     path: Path,
-    attributes: Mapping[str, Any],
+    attributes: Attributes,
     overwrite: bool = True,
     compressor: Compressor | None = None,
 ) -> Iterator[Writer]:

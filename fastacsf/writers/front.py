@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..data.structures import Structures
-from ..store.sealing import claim
+from ..store.claims import claim
 from .xyz import write_xyz
 
 

@@ -11,7 +11,6 @@ import pytest
 
 import fastacsf as fa
 from fastacsf.pipeline import recipe
-from fastacsf.store import writer
 
 from .. import samples
 from ..samples import QM9, ROOT, contents
@@ -20,6 +19,10 @@ from ..samples import QM9, ROOT, contents
 @pytest.fixture(params=["out.h5", "out"])
 def output(request, tmp_path):
     return tmp_path / request.param
+
+
+def in_parts(output, atoms):
+    return {} if output.suffix else {"part_atoms": atoms}
 
 
 def test_plain_h5py_reads_the_documented_layout(tmp_path, acsf, qm9):
@@ -50,7 +53,7 @@ def test_files_of_format_version_1_still_open():
 
 
 def test_random_access(output, acsf, qm9):
-    fa.featurize(QM9, output, acsf, keep="U0", part_atoms=300)
+    fa.featurize(QM9, output, acsf, keep="U0", **in_parts(output, 300))
     expected = acsf.compute(qm9)
     with fa.open(output) as opened:
         data = pickle.loads(pickle.dumps(opened))
@@ -67,7 +70,7 @@ def test_random_access(output, acsf, qm9):
 
 @pytest.mark.parametrize("how", ["sum", "mean"])
 def test_pooling(output, acsf, qm9, how):
-    fa.featurize(QM9, output, acsf, pool=how, part_atoms=900)
+    fa.featurize(QM9, output, acsf, pool=how, **in_parts(output, 900))
     expected = np.array([getattr(np, how)(rows, axis=0, dtype=float) for rows in acsf.compute(qm9)])
     with fa.open(output) as data:
         samples.assert_close(data[:].values, expected, 1e-7)
@@ -83,7 +86,7 @@ def test_derivatives_and_a_structure_larger_than_one_piece(output, monkeypatch):
         fa.ACSF.qml(list("HCNO"), dtype="float64"),
         [samples.crystal(), samples.cloud(170), samples.molecule()],
     )
-    fa.featurize(images, output, acsf, strain=True, part_atoms=100)
+    fa.featurize(images, output, acsf, strain=True, **in_parts(output, 100))
     expected = acsf.jacobian(images, strain=True)
     with fa.open(output) as data:
         assert np.array_equal(data[:].values, acsf.compute(images).values)
@@ -125,7 +128,7 @@ def test_an_existing_file_or_an_input_is_never_lost(tmp_path, acsf):
 def test_skipped_structures_are_recorded(output, acsf, tmp_path):
     frames = ["1\n\nH 0 0 0\n", "1\n\nU 0 0 0\n", "2\n\nH 0 0 0\nH 0 0 0\n", "1\n\nH * 0 0\n"]
     (tmp_path / "a.xyz").write_text("".join(frames) * 5)
-    summary = fa.featurize(tmp_path / "a.xyz", output, acsf, skip_bad=True, part_atoms=1)
+    summary = fa.featurize(tmp_path / "a.xyz", output, acsf, skip_bad=True, **in_parts(output, 1))
     with fa.open(output) as data:
         assert data.ids.tolist() == [f"a.xyz:{i}" for i in range(0, 20, 4)]
         assert [name for name, _ in data.skipped] == [f"a.xyz:{i}" for i in range(20) if i % 4]
@@ -209,10 +212,11 @@ def test_files_need_no_lock(tmp_path, acsf):
         assert len(fa.open(path)) == 200
 
 
-def test_foreign_and_future_files(tmp_path, monkeypatch, acsf):
+def test_foreign_and_future_files(tmp_path, acsf):
     h5py.File(tmp_path / "other.h5", "w").close()
-    monkeypatch.setattr(writer, "FORMAT_VERSION", 99)
     fa.featurize(samples.molecule(), tmp_path / "future.h5", acsf)
+    with h5py.File(tmp_path / "future.h5", "r+") as file:
+        file.attrs["format_version"] = 99
     for name, message in [
         ("other.h5", "not written by"),
         ("future.h5", "newer"),
