@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
+from ..data.checksums import checksum
 from ..data.ragged import spans
 from ..data.structures import Structures, as_structures
 from ..errors import InputError
@@ -20,7 +21,6 @@ from ..readers.items import Item, missing_label
 from ..readers.options import Options
 from ..readers.source import Source
 from ..readers.through_ase import from_images
-from ..store.layout import checksum
 
 _BYTES_PER_ATOM, _COMPRESSION_RATIO = 50, 3  # typical of text formats
 _SAMPLE_BYTES = 1 << 18

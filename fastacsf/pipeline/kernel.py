@@ -11,12 +11,13 @@ from typing import Any
 from ..errors import InputError
 from ..similarity.comparison import Comparison
 from ..similarity.kernels import Kernel
+from ..store.claims import check_space
 from ..store.dataset import Dataset
-from ..store.folder import Folder
-from ..store.matrix import Block, write_matrix
-from ..store.sealing import check_space, claim
-from . import scheduling
+from ..store.file import Attributes
+from ..store.manifest import Run
+from ..store.matrix import Patch, write_matrix
 from .progress import Progress
+from .scheduling import Schedule
 
 _WANTED_BANDS = 32  # over 500 parts, to share out evenly between a hundred array tasks
 _SMALLEST_BAND = 256
@@ -43,11 +44,11 @@ def _plan(comparison: Comparison) -> list[Any]:
 
 def _blocks(
     comparison: Comparison, rows: slice, columns: slice, progress: Progress
-) -> Iterator[Block]:
+) -> Iterator[Patch]:
     for a, b in comparison.grid(rows, columns):
         values = comparison.between(a, b)
         mirrored = comparison.symmetric and rows == columns and a != b
-        yield Block(a.start - rows.start, b.start - columns.start, values, mirrored)
+        yield Patch(a.start - rows.start, b.start - columns.start, values, mirrored)
         progress.advance(values.size * (1 + mirrored))
 
 
@@ -55,12 +56,12 @@ def _write(
     comparison: Comparison,
     path: Path,
     spans: Sequence[slice],
-    stamp: dict[str, Any],
+    stamp: Attributes,
     overwrite: bool,
     progress: Progress,
 ) -> None:
     ids = [side.rows.ids[span] for side, span in zip(comparison.sides, spans, strict=True)]
-    attributes = stamp | {"settings": json.dumps(_settings(comparison.kernel))}
+    attributes = {**stamp, "settings": json.dumps(_settings(comparison.kernel))}
     blocks = _blocks(comparison, spans[0], spans[1], progress)
     write_matrix(path, blocks, ids[0], ids[1], comparison.kernel.dtype, attributes, overwrite)
 
@@ -69,14 +70,14 @@ def _write(
 class _MakeParts:
     kernel: Kernel
     datasets: list[Any]
-    folder: Folder
+    run: Run
     threads: int
 
     def __call__(self, indices: Sequence[int], progress: Progress) -> None:
         comparison = Comparison(self.kernel, self.datasets[0], self.datasets[1], self.threads)
         for index in indices:
-            spans = [slice(*band) for band in self.folder.plan[index]]
-            path, stamp = self.folder.part_path(index), self.folder.stamp(index)
+            spans = [slice(*band) for band in self.run.plan[index]]
+            path, stamp = self.run.part_path(index), self.run.stamp(index)
             _write(comparison, path, spans, stamp, overwrite=True, progress=progress)
 
 
@@ -97,37 +98,44 @@ def write_kernel(
     X and Y are paths of feature files, or anything that a kernel takes. A folder resumes and shards
     as in `featurize`. Returns the matrix's shape.
     """
-    share = scheduling.parse_shard(output, shard, executor, overwrite)
-    target = Path(output).absolute()
     sides = [Dataset(side) if isinstance(side, str | PathLike) else side for side in (X, Y)]
     files = [side for side in sides if isinstance(side, Dataset)]
-    scheduling.check_apart(target, [data.path for data in files])
-    threads = scheduling.choose_threads(threads, executor)
-    comparison = Comparison(kernel, sides[0], sides[1], threads)
+    schedule = Schedule(
+        output,
+        [str(each.path) for data in files for each in data.outputs],
+        overwrite=overwrite,
+        threads=threads,
+        shard=shard,
+        executor=executor,
+        progress=progress,
+    )
+    comparison = Comparison(kernel, sides[0], sides[1], schedule.threads)
     if not all(comparison.shape):
         raise InputError("there are no structures to compare")
+    for data in files:
+        data.verify()
 
-    if not scheduling.is_folder(output):
-        claim(target, overwrite)
-        with Progress(comparison.shape[0] * comparison.shape[1], "entries", progress) as bar:
-            _write(comparison, target, [slice(0, n) for n in comparison.shape], {}, overwrite, bar)
+    if not schedule.in_parts:
+        schedule.claim(hdf5=schedule.path.suffix.lower() != ".npy")
+        with schedule.progress(comparison.shape[0] * comparison.shape[1], "entries") as bar:
+            whole = [slice(0, n) for n in comparison.shape]
+            _write(comparison, schedule.path, whole, {}, overwrite, bar)
         return comparison.shape
 
     if len(files) < 2 - comparison.symmetric or callable(kernel.metric):
         raise InputError(
             "a folder must be resumable, so it needs feature files and a built-in metric"
         )
-    inputs = [{"name": data.path.name, "checksum": data.fingerprint} for data in files]
+    inputs = [{"name": Path(str(d.path)).name, "checksum": d.fingerprint} for d in files]
     settings = {
         "content": "kernel",
         **_settings(kernel),
         "symmetric": comparison.symmetric,
         "input": inputs,
     }
-    folder = Folder.start(target, settings, lambda: _plan(comparison), overwrite)
-    todo = {index: folder.plan[index] for index in scheduling.remaining(folder, share)}
+    run = schedule.begin(settings, lambda: _plan(comparison))
+    todo = {index: run.plan[index] for index in schedule.remaining(run)}
     sizes = {index: (a[1] - a[0]) * (b[1] - b[0]) for index, (a, b) in todo.items()}
-    check_space(target, sum(sizes.values()) * kernel.dtype.itemsize)
-    task = _MakeParts(kernel, sides, folder, threads)
-    scheduling.run_parts(task, sizes, "entries", executor, progress, len(folder))
+    check_space(schedule.path, sum(sizes.values()) * kernel.dtype.itemsize)
+    schedule.make(run, _MakeParts(kernel, sides, run, schedule.threads), sizes, "entries", len(run))
     return comparison.shape

@@ -1,130 +1,215 @@
 """What a featurizing job stores for a batch, computed in pieces of bounded size."""
 
+from __future__ import annotations
+
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import repeat
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..acsf import derivatives
 from ..acsf.descriptor import ACSF
-from ..data import pooling
-from ..data.features import POOLS
+from ..data.blocks import BlockMatrix
+from ..data.catalog import Catalog
+from ..data.checksums import checksum
+from ..data.elements import SYMBOLS, atomic_number
+from ..data.pooling import Pooling
 from ..data.ragged import spans
-from ..data.structures import Structures
-from ..errors import InputError, check_choice
+from ..data.rows import choose_pooling
+from ..data.structures import TEXT, Structures
+from ..errors import InputError
 from ..neighbors.search import Walk
-from ..store.layout import ATOM_LABELS, STRUCTURE_LABELS, label_path
+from ..store.fields import FEATURES, JACOBIAN, STRAIN, Arrays, matrix_arrays, structure_arrays
+from ..store.file import Attributes
+from ..store.manifest import Settings
+from .summary import Summary
 
-Arrays = dict[str, np.ndarray]
+CenterRule: TypeAlias = Callable[[Structures], ArrayLike]
+JobCenters: TypeAlias = str | Iterable[str | int] | CenterRule | None
 
 _LARGEST_PIECE = 1 << 27  # bytes; only one huge structure needs more than one such piece
 _LARGEST_JACOBIAN_PIECE = 1 << 25
-_POOLING_BYTES = 1 << 24
+_TYPICAL_SPARSE_ROW, _WIDE_SPARSE_ROW = 1 << 11, 1 << 13  # bytes
+
+
+def _checked_centers(centers: JobCenters, acsf: ACSF) -> tuple[str, ...] | CenterRule | None:
+    if centers is None or callable(centers):
+        return centers
+    names = centers.replace(",", " ").split() if isinstance(centers, str) else list(centers)
+    if not names or not all(isinstance(name, str) for name in names):
+        raise InputError(
+            "a job's centers are element symbols, or a function that picks atoms from a batch"
+        )
+    symbols = tuple(SYMBOLS[number] for number in sorted(set(map(atomic_number, names))))
+    if absent := [symbol for symbol in symbols if symbol not in acsf.species]:
+        raise InputError(f"the centre {absent[0]} is not in species ({', '.join(acsf.species)})")
+    return symbols
+
+
+def _rule_name(rule: CenterRule) -> str:
+    """Enough to tell one function from another, or from its own edit, when a job resumes."""
+    name, code = getattr(rule, "__qualname__", type(rule).__name__), getattr(rule, "__code__", None)
+    if code is None:
+        return name
+    captured = [cell.cell_contents for cell in getattr(rule, "__closure__", None) or ()]
+    plain = [x for x in (*code.co_consts, *captured) if isinstance(x, int | float | str | tuple)]
+    return f"{name} {checksum(np.array([repr([code.co_code, code.co_names, plain])], TEXT)):08x}"
 
 
 @dataclass(frozen=True)
 class Recipe:
     acsf: ACSF
-    pool: str | None = None
+    pooling: Pooling | None = None
     derivatives: bool = False
     strain: bool = False
+    sparse: bool = False
+    centers: tuple[str, ...] | CenterRule | None = None
     compress: bool = False
     skip_bad: bool = False
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.acsf, ACSF):
-            raise InputError(f"acsf must be an ACSF, not {self.acsf!r}")
-        if self.pool is not None:
-            check_choice("pool", self.pool, POOLS)
-            if self.derivatives:
-                raise InputError("derivatives are per atom, so they cannot be pooled")
+    NEWER_SETTINGS = ("sparse", "centers", "by_element")
+    """The first release lacked these, so they are described only when they are in use."""
+
+    @classmethod
+    def of(
+        cls,
+        acsf: ACSF,
+        *,
+        pool: str | None = None,
+        by_element: bool | None = None,
+        derivatives: bool = False,
+        strain: bool = False,
+        sparse: bool = False,
+        centers: JobCenters = None,
+        compress: bool = False,
+        skip_bad: bool = False,
+    ) -> Recipe:
+        """From a user's arguments."""
+        if not isinstance(acsf, ACSF):
+            raise InputError(f"acsf must be an ACSF, not {acsf!r}")
+        if pool is None and by_element:
+            raise InputError("--by-element is a way to pool, so it needs --pool sum or --pool mean")
+        if pool is not None and (derivatives or strain):
+            raise InputError("derivatives are per atom, so they cannot be pooled")
+        if callable(skip_bad):
+            raise InputError("a job's skip_bad is true or false; its output lists what was skipped")
+        pooling = None if pool is None else choose_pooling(pool, by_element, acsf)
+        return cls(
+            acsf,
+            pooling,
+            derivatives=bool(derivatives or strain),
+            strain=bool(strain),
+            sparse=bool(sparse),
+            centers=_checked_centers(centers, acsf),
+            compress=bool(compress),
+            skip_bad=bool(skip_bad),
+        )
 
     @property
     def row_bytes(self) -> int:
+        """Of an atom's dense row."""
         return self.acsf.n_features * self.acsf.dtype.itemsize
 
-    def stored_bytes(self, atoms: int, structures: int) -> int:
-        """The size without compression, labels and the Jacobian's entries for neighbours."""
-        rows = structures if self.pool else atoms * (1 + 3 * self.derivatives + 9 * self.strain)
-        return rows * self.row_bytes + 32 * atoms + 120 * structures
+    @property
+    def typical_row_bytes(self) -> int:
+        """Of an atom's row as it is computed, by which batches and parts are sized."""
+        return min(self.row_bytes, _TYPICAL_SPARSE_ROW) if self.sparse else self.row_bytes
 
-    def describe(self) -> dict[str, Any]:
-        settings = {name: value for name, value in vars(self).items() if name != "acsf"}
-        return {"content": "features", "descriptor": json.loads(self.acsf.to_json()), **settings}
+    def _newer_settings(self) -> Settings:
+        centers = _rule_name(self.centers) if callable(self.centers) else self.centers
+        by_element = bool(self.pooling and self.pooling.species)
+        settings = zip(self.NEWER_SETTINGS, (self.sparse, centers, by_element), strict=True)
+        return {name: value for name, value in settings if value}
 
-    def attributes(self) -> dict[str, Any]:
-        pooled = {"pool": self.pool} if self.pool else {}
-        return {"content": "features", "descriptor": self.acsf.to_json(), **pooled}
+    def describe(self) -> Settings:
+        names = "derivatives", "strain", "compress", "skip_bad"
+        return {
+            "content": "features",
+            "descriptor": json.loads(self.acsf.to_json()),
+            "pool": self.pooling and self.pooling.how,
+            **{name: getattr(self, name) for name in names},
+            **self._newer_settings(),
+        }
 
-    def header(self) -> Arrays:
+    def attributes(self) -> Attributes:
+        attributes = {"content": "features", "descriptor": self.acsf.to_json()}
+        if self.pooling:
+            attributes["pool"] = self.pooling.how
+        if newer := self._newer_settings():
+            return attributes | {k: json.dumps(v) for k, v in newer.items()} | {"format_version": 2}
+        return attributes
+
+    def header(self) -> list[Arrays]:
         """Every dataset with no rows yet, so that even an empty file has them."""
-        none = np.empty(0, np.int64)
-        rows = np.empty((0, 3, 3, self.acsf.n_features), self.acsf.dtype)
-        arrays = structure_arrays(Structures.concatenate([])) | {"features": rows[:, 0, 0]}
-        if self.derivatives:
-            arrays |= {
-                "jacobian/values": rows[:, 0],
-                "jacobian/atoms": none,
-                "jacobian/offsets": none,
-            }
-        if self.strain:
-            arrays["jacobian/strain"] = rows
-        texts = {"columns": self.acsf.columns, "skipped/ids": (), "skipped/reasons": ()}
-        return arrays | {name: np.array(values, "T") for name, values in texts.items()}
+        nothing, names = Structures.concatenate([]), np.empty(0, TEXT)
+        constants: Arrays = {"skipped/ids": names, "skipped/reasons": names}
+        if self.sparse:  # with many elements, the columns' names would outweigh a part's rows
+            widths = np.tile(
+                np.diff(self.acsf.block_edges), self.pooling.n_slots if self.pooling else 1
+            )
+            constants["block_edges"] = np.append(0, np.cumsum(widths))
+        else:
+            columns = self.acsf.columns
+            named = self.pooling.column_names(columns) if self.pooling else columns
+            constants["columns"] = np.array(named, TEXT)
+        return [*self.compute(nothing, 1, Summary()), constants]
+
+    def walk(self, batch: Structures, threads: int | None) -> Walk:
+        centers = self.centers if len(batch) or self.centers is None else np.empty(0, np.int64)
+        return self.acsf.engine.walk(batch, centers, threads)
 
     def compute(
-        self, batch: Structures, space: Iterator[np.ndarray], threads: int | None
+        self,
+        batch: Structures,
+        threads: int | None,
+        summary: Summary,
+        spare_rows: Callable[[int], np.ndarray | None] = lambda count: None,
     ) -> Iterator[Arrays]:
-        """`space` gives arrays of rows that are free to be overwritten."""
-        engine = self.acsf.engine
-        walk, step = engine.walk(batch, None, threads), max(1, _LARGEST_PIECE // self.row_bytes)
-        sums = np.zeros((len(batch) if self.pool else 0, self.acsf.n_features))
-        for start in range(0, walk.n_rows, step):
-            piece, free = walk.rows(start, min(start + step, walk.n_rows)), next(space)
-            out = free[: piece.n_rows] if piece.n_rows <= len(free) else None
-            values = engine.compute(piece, out)
-            if self.pool:
-                pooling.add_rows(values, piece.offsets, sums, threads)
-            else:
-                yield {"features": values}
-        if self.pool:
-            yield {"features": pooling.finish(sums, batch.sizes, self.pool).astype(self.acsf.dtype)}
+        """Adds what it sees to `summary`. `spare_rows(n)` may give an array for n dense rows."""
+        walk = self.walk(batch, threads)
+        catalog = Catalog.of(self.acsf, batch, walk.centers, walk.offsets)
+        pieces = self._pieces(walk, summary, spare_rows)
+        if self.pooling:
+            sums = self.pooling.apply(pieces, walk.offsets, catalog.numbers, threads)  # type: ignore[arg-type]
+            yield matrix_arrays(FEATURES, sums if self.sparse else sums.dense(threads))
+        else:
+            yield from (matrix_arrays(FEATURES, rows) for rows, _ in pieces)
+            if catalog.chosen_centers is not None:
+                yield {"row_offsets": walk.offsets, "centers": catalog.chosen_centers}
         if self.derivatives:
-            yield from self._jacobian(walk)
+            yield from self.jacobian(walk)
         yield structure_arrays(batch)
 
-    def _jacobian(self, walk: Walk) -> Iterator[Arrays]:
+    def _pieces(
+        self, walk: Walk, summary: Summary, spare_rows: Callable[[int], np.ndarray | None]
+    ) -> Iterator[tuple[BlockMatrix | np.ndarray, np.ndarray]]:
+        engine, sparse = self.acsf.engine, self.sparse or self.pooling
+        row_bytes = min(self.row_bytes, _WIDE_SPARSE_ROW) if sparse else self.row_bytes
+        step = max(1, _LARGEST_PIECE // row_bytes)
+        for start in range(0, max(walk.n_rows, 1), step):
+            piece = walk.rows(start, min(start + step, walk.n_rows))
+            rows = (
+                engine.compute_sparse(piece)
+                if sparse
+                else engine.compute(piece, spare_rows(piece.n_rows))
+            )
+            summary.rows += piece.n_rows
+            summary.isolated += piece.isolated
+            summary.shortest = min(summary.shortest, piece.shortest)
+            yield rows, piece.offsets
+
+    def jacobian(self, walk: Walk) -> Iterator[Arrays]:
         entries = derivatives.entry_offsets(self.acsf.engine, walk)
-        for span in spans(entries, _LARGEST_JACOBIAN_PIECE // (3 * self.row_bytes)):
+        most = _LARGEST_JACOBIAN_PIECE // (3 * self.typical_row_bytes)
+        for span in spans(entries, most) or [slice(0, 0)]:
             rows, cuts = walk.rows(span.start, span.stop), entries[span.start : span.stop + 1]
-            piece = derivatives.jacobian(self.acsf.engine, rows, cuts - cuts[0], self.strain)
-            arrays = {
-                "values": piece.values,
-                "atoms": piece.atoms,
-                "offsets": np.diff(piece.entry_offsets),
-            }
+            piece = derivatives.jacobian(
+                self.acsf.engine, rows, cuts - cuts[0], self.strain, self.sparse
+            )
+            yield {"jacobian/atoms": piece.atoms, "jacobian/offsets": piece.entry_offsets}
+            yield matrix_arrays(JACOBIAN, piece.values)
             if piece.strain is not None:
-                arrays["strain"] = piece.strain
-            yield {f"jacobian/{name}": values for name, values in arrays.items()}
-
-
-def pooled(acsf: ACSF, structures: Structures, how: str, threads: int | None) -> np.ndarray:
-    """One row for each structure, without ever holding the rows of all atoms."""
-    recipe, rows = Recipe(acsf, how), np.empty((len(structures), acsf.n_features), acsf.dtype)
-    atoms = min(max(_POOLING_BYTES // recipe.row_bytes, 1), len(structures.numbers))
-    space = repeat(np.empty((atoms, acsf.n_features), acsf.dtype))
-    for span in spans(structures.offsets, atoms):
-        rows[span] = next(recipe.compute(structures[span], space, threads))["features"]
-    return rows
-
-
-def structure_arrays(batch: Structures) -> Arrays:
-    fields = "numbers", "positions", "cells", "pbc", "ids"
-    arrays = {name: getattr(batch, name) for name in fields}
-    groups = {STRUCTURE_LABELS: batch.properties, ATOM_LABELS: batch.atom_properties}
-    for group, labels in groups.items():
-        arrays |= {label_path(group, name): values for name, values in labels.items()}
-    return arrays | {"offsets": batch.sizes}
+                yield matrix_arrays(STRAIN, piece.strain)

@@ -1,23 +1,31 @@
-"""Which parts of a folder this call makes, and where they run. The engines are other people's."""
+"""Where a job writes, which parts this call makes, and where they run.
+
+Every long job goes through a `Schedule`. The engines behind an executor are other people's.
+"""
 
 import logging
 import math
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeAlias, TypeVar
 
 from ..errors import InputError
 from ..runtime.threads import default_threads, resolve_threads
-from ..store.folder import Folder
+from ..store import folder
+from ..store.claims import check_apart, claim
+from ..store.manifest import MANIFEST, Run, Settings
 from .progress import Progress
 
 logger = logging.getLogger("fastacsf")
 
 Result = TypeVar("Result")
+Shard: TypeAlias = str | tuple[int, int]
+Task: TypeAlias = Callable[[Sequence[int], Progress], Result]
+"""Makes the parts with these indices, in order. It must pickle, to reach an executor's workers."""
 
 
 def is_folder(output: str | PathLike[str]) -> bool:
@@ -28,23 +36,7 @@ def is_folder(output: str | PathLike[str]) -> bool:
     return os.fspath(output).endswith(os.sep) or path.is_dir() or not path.suffix
 
 
-def check_apart(output: Path, inputs: Sequence[Path]) -> None:
-    target = output.resolve()
-    for path in inputs:
-        if path.resolve() == target or path.resolve() in target.parents:
-            raise InputError(f"the output {output} must lie outside the input {path}")
-
-
-def parse_shard(
-    output: Any, shard: Any, executor: Executor | None, overwrite: bool
-) -> tuple[int, int]:
-    """`I/N` or `(I, N)` as a pair, after checking that it suits the output."""
-    if (shard is not None or executor is not None) and not is_folder(output):
-        raise InputError(f"shards and executors write parts, so {output} must be a folder/")
-    if shard is None:
-        return 0, 1
-    if overwrite:
-        raise InputError("a shard cannot overwrite, since it would erase the other shards' parts")
+def _parse_shard(shard: Shard) -> tuple[int, int]:
     try:
         index, count = map(int, shard.split("/") if isinstance(shard, str) else shard)
     except (TypeError, ValueError):
@@ -54,7 +46,7 @@ def parse_shard(
     return index, count
 
 
-def choose_threads(threads: int | None, executor: Executor | None) -> int:
+def _choose_threads(threads: int | None, executor: Executor | None) -> int:
     """Workers of an executor share their node, so each takes one thread unless told otherwise."""
     if threads is not None:
         chosen, reason = resolve_threads(threads), "as asked"
@@ -63,45 +55,98 @@ def choose_threads(threads: int | None, executor: Executor | None) -> int:
     else:
         chosen, limit = default_threads()
         reason = f"from {limit}"
-    logger.info("using %d thread%s, %s", chosen, "s" * (chosen > 1), reason)
+    logger.info("using %d %s, %s", chosen, "thread" if chosen == 1 else "threads", reason)
     return chosen
 
 
-def remaining(folder: Folder, shard: tuple[int, int]) -> list[int]:
-    share = folder.share(*shard)
-    todo = folder.unfinished(share)
-    logger.info(
-        "%d of %d parts to make, %d already done", len(todo), len(folder), len(share) - len(todo)
-    )
-    return todo
-
-
-def _quietly(task: Callable[[Sequence[int], Progress], Result], indices: Sequence[int]) -> Result:
+def _quietly(task: Task[Result], indices: Sequence[int]) -> Result:
     return task(indices, Progress(None, "items", show=False))
 
 
-def run_parts(
-    task: Callable[[Sequence[int], Progress], Result],
-    sizes: dict[int, int],
-    unit: str,
-    executor: Executor | None,
-    show: bool,
-    most_tasks: int,
-) -> list[Result]:
-    """Make the parts whose sizes are given, here or on an executor. `task` must pickle."""
-    indices = list(sizes)
-    with Progress(sum(sizes.values()), unit, show) as progress:
-        if executor is None or not indices:
-            return [task(indices, progress)] if indices else []
-        step = math.ceil(len(indices) / most_tasks)
-        groups = [indices[at : at + step] for at in range(0, len(indices), step)]
-        futures = {executor.submit(partial(_quietly, task), group): group for group in groups}
+class Schedule:
+    """A job's output and scheduling options, checked against each other and against its inputs.
+
+    For a single file, call `claim` and write it. For a folder, `begin` gives the run, `remaining`
+    this call's parts, and `make` makes them.
+    """
+
+    def __init__(
+        self,
+        output: str | PathLike[str],
+        inputs: Iterable[str | PathLike[str]] = (),
+        *,
+        overwrite: bool = False,
+        threads: int | None = None,
+        shard: Shard | None = None,
+        executor: Executor | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.path, self.in_parts = Path(output).absolute(), is_folder(output)
+        if (shard is not None or executor is not None) and not self.in_parts:
+            raise InputError(f"shards and executors write parts, so {output} must be a folder/")
+        if shard is not None and overwrite:
+            raise InputError("a shard cannot overwrite, as it would erase the other shards' parts")
+        if self.in_parts and self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file, so it cannot be a folder of parts")
+        self.share = (0, 1) if shard is None else _parse_shard(shard)
+        check_apart(self.path, inputs)
+        self.overwrite, self.executor, self._show = overwrite, executor, progress
+        self.threads = _choose_threads(threads, executor)
+
+    @property
+    def is_sharded(self) -> bool:
+        return self.share[1] > 1
+
+    def progress(self, total: float | None, unit: str) -> Progress:
+        return Progress(total, unit, self._show)
+
+    def claim(self, hdf5: bool = True) -> None:
+        claim(self.path, self.overwrite, hdf5=hdf5)
+
+    def begin(self, settings: Settings, plan: folder.Planner, append: bool = False) -> Run:
+        """The run with these settings. Nothing is removed or written before `plan()` returns."""
+        appends = append and (self.path / MANIFEST).exists()
+        begin = folder.append_run if appends else folder.begin_run
+        return begin(self.path, settings, plan, self.overwrite)
+
+    def remaining(self, run: Run) -> list[int]:
+        share = run.share(*self.share)
+        todo = folder.unfinished(run, share)
+        done = len(share) - len(todo)
+        logger.info("%d of %d parts to make, %d already done", len(todo), len(run), done)
+        return todo
+
+    def make(
+        self, run: Run, task: Task[Result], sizes: Mapping[int, int], unit: str, most_tasks: int
+    ) -> list[Result]:
+        """Make the parts whose `sizes` are given, here or as `most_tasks` tasks at most."""
         try:
-            results = []
-            for future in as_completed(futures):
-                results.append(future.result())
-                progress.advance(sum(sizes[index] for index in futures[future]))
-            return results
+            with self.progress(sum(sizes.values()), unit) as progress:
+                if not sizes:
+                    return []
+                if self.executor is None:
+                    return [task(list(sizes), progress)]
+                return _spread(task, sizes, self.executor, most_tasks, progress)
         finally:
-            for future in futures:
-                future.cancel()
+            folder.end_run(run)
+
+
+def _spread(
+    task: Task[Result],
+    sizes: Mapping[int, int],
+    executor: Executor,
+    most_tasks: int,
+    progress: Progress,
+) -> list[Result]:
+    indices, step = list(sizes), math.ceil(len(sizes) / most_tasks)
+    shares = [indices[at : at + step] for at in range(0, len(indices), step)]
+    futures = {executor.submit(partial(_quietly, task), share): share for share in shares}
+    try:
+        results = []
+        for future in as_completed(futures):
+            results.append(future.result())
+            progress.advance(sum(sizes[index] for index in futures[future]))
+        return results
+    finally:
+        for future in futures:
+            future.cancel()

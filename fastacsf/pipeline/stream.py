@@ -5,21 +5,24 @@ One thread reads, the caller's computes on all cores, one writes, and one syncs 
 
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import cycle
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from ..data.structures import Structures
-from ..errors import InputError, StructureError
+from ..errors import StructureError
 from ..readers.front import checked, rebatched
 from ..readers.items import Item
+from ..store.fields import Arrays
+from ..store.file import Attributes
 from ..store.sealing import Draft
 from ..store.writer import Compressor, Writer
 from .overlap import Behind, read_ahead
 from .progress import Progress
 from .recipe import Recipe
+from .summary import Summary, nothing_left
 
 logger = logging.getLogger("fastacsf")
 
@@ -28,46 +31,35 @@ _BATCH_BYTES, _MOST_BATCH_ATOMS = 1 << 24, 1 << 17
 _WARNINGS = 10
 
 
-@dataclass
-class Summary:
-    """What one call did. `parts` counts the files that it wrote."""
-
-    structures: int = 0
-    atoms: int = 0
-    skipped: int = 0
-    parts: int = 0
-
-    def __add__(self, other: "Summary") -> "Summary":
-        return Summary(**{name: value + getattr(other, name) for name, value in vars(self).items()})
-
-
-def nothing_left(summary: Summary) -> InputError:
-    return InputError(f"all {summary.skipped:,} structures were skipped as bad")
-
-
 class Output(NamedTuple):
-    draft: Draft
-    attributes: dict[str, Any]
+    path: Path
+    overwrite: bool
+    attributes: Attributes
     items: Iterable[Item]
 
 
-def _events(outputs: Iterable[Output], recipe: Recipe, atoms: int, threads: int) -> Iterator[Any]:
-    """For each output: itself, then its batches and skipped structures, then None."""
+def good_items(items: Iterable[Item], recipe: Recipe, threads: int) -> Iterator[Item]:
+    """Checked batches, and between them the errors of the structures that are to be skipped."""
 
     def check(batch: Structures) -> None:
         batch.check()
         if recipe.skip_bad:  # a fault must show before any of its batch is written
-            recipe.acsf.engine.walk(batch, None, threads).count_neighbors()
+            recipe.walk(batch, threads).count_neighbors()
 
+    for item in checked(items, check):
+        if isinstance(item, StructureError) and not recipe.skip_bad:
+            raise item
+        yield item
+
+
+def _events(
+    outputs: Iterable[Output], recipe: Recipe, atoms: int, threads: int
+) -> Iterator[Output | Item | None]:
+    """For each output: itself, then its batches and skipped structures, then None."""
     for output in outputs:
         yield output
-        for item in checked(output.items, check):
-            if isinstance(item, Structures):
-                yield from rebatched([item], atoms)
-            elif recipe.skip_bad:
-                yield item
-            else:
-                raise item
+        for item in good_items(output.items, recipe, threads):
+            yield from rebatched([item], atoms) if isinstance(item, Structures) else [item]
         yield None
 
 
@@ -80,16 +72,17 @@ class _Sink:
         self._compressor = Compressor(threads) if recipe.compress else None
         self.unsealed: list[Writer] = []
 
-    def begin(self, draft: Draft) -> None:
-        self._writer = Writer(draft, self._compressor)
+    def begin(self, output: Output) -> None:
+        self._writer = Writer(Draft(output.path, output.overwrite), self._compressor)
         self.unsealed.append(self._writer)
-        self._writer.append(self._header)
+        for arrays in self._header:
+            self._writer.append(arrays)
 
-    def append(self, arrays: dict[str, np.ndarray]) -> None:
+    def append(self, arrays: Arrays) -> None:
         self._writer.append(arrays)
 
-    def end(self, attributes: dict[str, Any]) -> None:
-        self._writer.close(self._attributes | attributes)
+    def end(self, attributes: Attributes) -> None:
+        self._writer.close({**self._attributes, **attributes})
         self._sealing.call(self._seal, self._writer)
 
     def _seal(self, writer: Writer) -> None:
@@ -99,10 +92,15 @@ class _Sink:
 
 def stream(outputs: Iterable[Output], recipe: Recipe, threads: int, progress: Progress) -> Summary:
     batch_bytes = _BATCH_BYTES * min(max(threads // 8, 1), 6)
-    atoms = min(max(batch_bytes // recipe.row_bytes, 1), _MOST_BATCH_ATOMS)
+    atoms = min(max(batch_bytes // recipe.typical_row_bytes, 1), _MOST_BATCH_ATOMS)
     # A buffer comes round again only after its write has left the queue.
-    buffers = 1 if recipe.pool else _WRITES_BEHIND + 1
-    space = cycle(np.empty((buffers, atoms, recipe.acsf.n_features), recipe.acsf.dtype))
+    dense_rows = 0 if recipe.sparse or recipe.pooling else atoms
+    shape = _WRITES_BEHIND + 1, dense_rows, recipe.acsf.n_features
+    buffers = cycle(np.empty(shape, recipe.acsf.dtype))
+
+    def spare_rows(count: int) -> np.ndarray | None:
+        return next(buffers)[:count] if count <= atoms else None
+
     total, current, sealing = Summary(), Summary(), Behind(2)
     sink = _Sink(recipe, threads, sealing)
     try:
@@ -114,11 +112,12 @@ def stream(outputs: Iterable[Output], recipe: Recipe, threads: int, progress: Pr
             for event in events:
                 if isinstance(event, Output):
                     output, current = event, Summary(parts=1)
-                    writing.call(sink.begin, output.draft)
+                    writing.call(sink.begin, output)
                 elif isinstance(event, Structures):
-                    for arrays in recipe.compute(event, space, threads):
+                    for arrays in recipe.compute(event, threads, current, spare_rows):
                         writing.call(sink.append, arrays)
-                    current += Summary(len(event), len(event.numbers))
+                    elements = frozenset(np.flatnonzero(np.bincount(event.numbers)).tolist())
+                    current += Summary(len(event), len(event.numbers), elements=elements)
                     progress.advance(len(event.numbers))
                 elif isinstance(event, StructureError):
                     if total.skipped + current.skipped < _WARNINGS:
@@ -131,7 +130,7 @@ def stream(outputs: Iterable[Output], recipe: Recipe, threads: int, progress: Pr
                     if is_whole_job and current.skipped and not current.structures:
                         raise nothing_left(current)
                     counts = {"count": current.structures, "skipped": current.skipped}
-                    writing.call(sink.end, output.attributes | counts)
+                    writing.call(sink.end, {**output.attributes, **counts})
                     total += current
     finally:
         for writer in sink.unsealed:

@@ -1,0 +1,63 @@
+"""What carries over to a new job from feature files, as its inputs or as the folder it extends."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..acsf.descriptor import ACSF
+from ..data.rows import Rows
+from ..errors import InputError
+from ..readers.front import read
+from ..store.dataset import Dataset
+from ..store.file import is_ours
+from ..store.manifest import is_manifest
+
+
+def is_output(path: str | PathLike[str]) -> bool:
+    with suppress(InputError):  # whoever reads it will say what is wrong
+        return is_manifest(Path(path)) or is_ours(Path(path))
+    return False
+
+
+class Inherited(NamedTuple):
+    descriptors: tuple[ACSF, ...] = ()
+    labels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, paths: Sequence[str | PathLike[str]]) -> "Inherited":
+        """Nothing, unless all of the paths are feature files or folders."""
+        if not paths or not all(map(is_output, paths)):
+            return cls()
+        descriptors, labels = list[ACSF](), list[str]()
+        for path in paths:
+            with Dataset(path) as data:
+                descriptors.append(data.acsf)
+                labels += data.labels
+        return cls(tuple(dict.fromkeys(descriptors)), tuple(dict.fromkeys(labels)))
+
+    @property
+    def acsf(self) -> ACSF | None:
+        if len(self.descriptors) > 1:
+            raise InputError("the inputs were made with different descriptors; say which to use")
+        return self.descriptors[0] if self.descriptors else None
+
+
+def origins(inputs: object, output: str | PathLike[str], append: bool) -> list[str | PathLike[str]]:
+    """The paths that a job may inherit from."""
+    if append and is_manifest(Path(output)):
+        return [output]
+    listed = inputs if isinstance(inputs, list | tuple) else [inputs]
+    return [path for path in listed if isinstance(path, str | PathLike)]
+
+
+def open_rows(given: Any, acsf: ACSF | None, keep: Iterable[str] = ()) -> Rows:
+    """Rows as they are, or feature files opened, or with `acsf`, the lazy rows of structures."""
+    if isinstance(given, Rows):
+        if acsf is not None:
+            raise InputError("these rows are already made, so they take no descriptor")
+        return given
+    if acsf is None:
+        return Dataset(given)
+    return acsf.lazy(read(given, keep) if origins(given, "", append=False) else given)
