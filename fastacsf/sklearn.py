@@ -1,52 +1,77 @@
 """A scikit-learn transformer from structures to one pooled vector each."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .acsf.descriptor import ACSF
-from .data.features import POOLS
+from .acsf.descriptor import ACSF, Species
+from .acsf.engine import StructuresLike
+from .data.catalog import meaning_of
+from .data.pooling import Pooling
+from .data.rows import Rows, choose_pooling, known_numbers
 from .data.structures import as_structures
-from .errors import check_choice, require
-from .pipeline.recipe import pooled
+from .errors import InputError, require
 
 _base = require("sklearn.base", "sklearn")
 _validation = require("sklearn.utils.validation", "sklearn")
 
 
 class ACSFTransformer(_base.TransformerMixin, _base.BaseEstimator):  # type: ignore[name-defined]
-    """Takes `Structures` or a list of `ase.Atoms`.
+    """Takes `Structures`, a list of `ase.Atoms`, or any collection of rows of this descriptor.
 
-    `acsf` is a descriptor, or the name of a preset, which is built with `species` and the keywords
-    in `parameters`. Without `species`, a preset gets those that `fit` sees.
+    Parameters
+    ----------
+    acsf
+        A descriptor, or the name of a preset.
+    species, parameters
+        A preset's species and keywords. Without `species`, it gets those that `fit` sees.
+    pool, by_element, sparse
+        As in `Features.pool`.
     """
 
     def __init__(
         self,
         acsf: ACSF | str = "smith",
-        species: Any = None,
+        species: Species | None = None,
         parameters: dict[str, Any] | None = None,
         pool: str = "mean",
         threads: int | None = None,
+        by_element: bool | None = None,
+        sparse: bool = False,
     ) -> None:
         self.acsf, self.species, self.parameters = acsf, species, parameters
-        self.pool, self.threads = pool, threads
+        self.pool, self.threads, self.by_element, self.sparse = pool, threads, by_element, sparse
 
-    def fit(self, X: Any, y: Any = None) -> "ACSFTransformer":
-        check_choice("pool", self.pool, POOLS)
+    def _descriptor(self, X: StructuresLike | Rows) -> ACSF:
         if isinstance(self.acsf, ACSF):
-            self.acsf_ = self.acsf
-            return self
+            if self.species is not None or self.parameters:
+                raise InputError("species and parameters are a preset's, but acsf is a descriptor")
+            return self.acsf
         species = self.species
         if species is None and ACSF.needs_species(self.acsf):
-            species = np.unique(as_structures(X).numbers)
-        self.acsf_ = ACSF.preset(self.acsf, species, **self.parameters or {})
+            numbers = X.numbers if isinstance(X, Rows) else as_structures(X).numbers
+            species = np.unique(known_numbers(numbers))
+        return ACSF.preset(self.acsf, species, **self.parameters or {})
+
+    def fit(self, X: StructuresLike | Rows, y: ArrayLike | None = None) -> ACSFTransformer:
+        acsf = self._descriptor(X)
+        self.pooling_: Pooling = choose_pooling(self.pool, self.by_element, acsf)
+        self.acsf_ = acsf
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: StructuresLike | Rows) -> Any:
+        """An array with a row for each structure, or with `sparse` a `csr_array`."""
         _validation.check_is_fitted(self)
-        return pooled(self.acsf_, as_structures(X), self.pool, self.threads)
+        rows = X if isinstance(X, Rows) else self.acsf_.lazy(X, threads=self.threads)
+        if meaning_of(rows.acsf, None) != meaning_of(self.acsf_, None):
+            raise InputError(f"these rows were not made with this transformer's {self.acsf_!r}")
+        by_element = bool(self.pooling_.species)
+        return rows.pool(self.pool, self.threads, by_element=by_element, sparse=self.sparse)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         _validation.check_is_fitted(self)
-        return np.array(self.acsf_.columns, object)
+        names = self.acsf_.columns
+        return np.array(self.pooling_.column_names(names), object)

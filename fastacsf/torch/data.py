@@ -1,44 +1,66 @@
-"""Stored features as a map-style dataset. Each worker opens the files for itself."""
+"""Any collection of rows as a map-style dataset. Each worker opens files for itself."""
 
 from collections.abc import Sequence
-from os import PathLike
-from typing import Any
+from typing import Any, SupportsIndex
 
 import numpy as np
 import torch
 
+from ..acsf.descriptor import ACSF
+from ..data.rows import Rows
 from ..errors import InputError
-from ..store.dataset import Dataset
+from ..pipeline.own_inputs import open_rows
 
 Sample = dict[str, torch.Tensor]
 
 
-class FeatureDataset(torch.utils.data.Dataset[Sample]):
-    """A sample holds one structure's `features`, `numbers` and `index`, and the labels in `keep`.
+_OWN_FIELDS = ("features", "numbers", "index", "offsets", "structure")
 
-    By default those are all numeric labels. A label of the structure has one row, and a label of
-    its atoms has a row for each, so that `collate` only has to join rows.
+
+class FeatureDataset(torch.utils.data.Dataset[Sample]):
+    """A sample holds one structure's dense `features`, its `numbers` and `index`, and its labels.
+
+    A label of the structure has one row, and a label of its atoms has a row for each, so that
+    `collate` only has to join rows.
+
+    Parameters
+    ----------
+    path
+        Feature files or folders, any collection of rows, or with `acsf`, structures or their files.
+    keep
+        The labels. By default all numeric ones that the rows have.
+    acsf
+        Compute each sample's rows when it is asked for.
     """
 
-    def __init__(self, path: str | PathLike[str], keep: Sequence[str] | None = None) -> None:
-        self.data = Dataset(path)
-        first = self.data.structures(slice(0, 0), keep)
-        labels = first.properties | first.atom_properties
-        self.keep = [name for name, values in labels.items() if values.dtype.kind == "f"]
-        for name in set(() if keep is None else labels) - set(self.keep):
-            raise InputError(f"the label {name!r} is text, which a tensor cannot hold")
-        for name in {"features", "numbers", "index", "offsets", "structure"} & set(self.keep):
-            raise InputError(
-                f"the label {name!r} has the name of a sample's own field; leave it out of keep"
-            )
+    def __init__(
+        self, path: Any, keep: Sequence[str] | None = None, acsf: ACSF | None = None
+    ) -> None:
+        names = keep.split(",") if isinstance(keep, str) else keep
+        self.data: Rows = open_rows(path, acsf, names or ())
+        none = self.data[0:0]
+        labels = {**none.properties, **none.atom_properties}
+        numeric = [name for name, values in labels.items() if values.dtype.kind == "f"]
+        self.keep = numeric if names is None else list(names)
+        for name in self.keep:
+            if name not in labels:
+                raise InputError(f"there is no label {name!r}, only: {', '.join(labels) or 'none'}")
+            if name not in numeric:
+                raise InputError(f"the label {name!r} is text, which a tensor cannot hold")
+            if name in _OWN_FIELDS:
+                raise InputError(
+                    f"the label {name!r} has the name of a sample's own field; leave it out of keep"
+                )
 
     def __len__(self) -> int:
         return len(self.data)
 
-    def __getitem__(self, index: Any) -> Sample:
-        arrays = self.data.arrays(int(index), ["features", "numbers"], self.keep)
-        arrays["index"] = np.array([index % len(self)])
-        return {name: torch.from_numpy(values) for name, values in arrays.items()}
+    def __getitem__(self, index: SupportsIndex) -> Sample:
+        arrays = self.data.sample(int(index), self.keep)
+        arrays["index"] = np.array([int(index) % len(self)])
+        return {
+            name: torch.from_numpy(np.require(x, requirements="W")) for name, x in arrays.items()
+        }
 
 
 def collate(samples: Sequence[Sample]) -> Sample:
