@@ -12,10 +12,12 @@ from .acsf.terms.families import (
     Radial,
     SmithAngular,
 )
-from .data.features import Features
+from .data.features import Features, SparseFeatures
 from .data.gradients import Gradient, Jacobian
+from .data.rows import Rows
 from .data.statistics import Statistics
 from .data.structures import Structures
+from .data.views import LazyFeatures
 from .errors import ConvergenceError, InputError, MissingExtraError, StructureError
 from .pipeline.featurize import featurize
 from .pipeline.kernel import write_kernel
@@ -27,6 +29,7 @@ from .store.dataset import open_dataset as open
 from .store.matrix import load_kernel
 from .store.upkeep import merge, verify
 from .version import __version__
+from .writers.front import write
 
 __all__ = [
     "ACSF",
@@ -43,11 +46,14 @@ __all__ = [
     "Gradient",
     "InputError",
     "Jacobian",
+    "LazyFeatures",
     "LogNormalRadial",
     "MissingExtraError",
     "REMatchKernel",
     "Radial",
+    "Rows",
     "SmithAngular",
+    "SparseFeatures",
     "Statistics",
     "StructureError",
     "Structures",
@@ -64,5 +70,6 @@ __all__ = [
     "open",
     "read",
     "verify",
+    "write",
     "write_kernel",
 ]

@@ -14,7 +14,7 @@ LAYERS = [
     {"neighbors"},
     {"acsf", "similarity"},
     {"store"},
-    {"readers"},
+    {"readers", "writers"},
     {"pipeline"},
     {"dscribe", "sklearn", "torch", "plot"},
     {"cli"},

@@ -9,10 +9,12 @@ import click
 from ..errors import InputError, MissingExtraError
 from ..version import __version__
 from .compare import kernel, nearest, select
-from .featurize import featurize, warmup
-from .files import info, merge, verify
+from .featurize import featurize
+from .info import info
 from .plot import plot
 from .stopping import Stopped, stop_on_signals
+from .upkeep import merge, verify
+from .warmup import warmup
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

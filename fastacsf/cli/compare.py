@@ -14,11 +14,12 @@ import numpy as np
 from ..errors import InputError, check_choice
 from ..pipeline.kernel import write_kernel
 from ..pipeline.progress import Progress
-from ..pipeline.scheduling import check_apart
 from ..similarity import search
+from ..store.claims import check_apart, claim
 from ..store.dataset import Dataset
-from ..store.sealing import claim, sealed
+from ..store.sealing import sealed
 from ..writers.xyz import write_xyz
+from . import executors, kernels
 from . import options as shared
 
 logger = logging.getLogger("fastacsf")
@@ -69,12 +70,12 @@ def _write_table(header: Sequence[str], rows: Iterable[Iterable[Any]], output: s
 @click.option(
     "-o", "--output", required=True, metavar="OUT", help="name.h5, name.npy, or folder/ for parts."
 )
-@shared.kernel
-@shared.scheduling
+@kernels.kernel_options
+@executors.scheduling
 def kernel(features: str, others: str | None, output: str, **options: Any) -> None:
     """Write the kernel matrix of a feature file with itself, or with another."""
-    began, chosen = time.monotonic(), shared.take_kernel(options)
-    with shared.take_executor(options) as executor:
+    began, chosen = time.monotonic(), kernels.take_kernel(options)
+    with executors.take_executor(options) as executor:
         shape = write_kernel(
             chosen, features, others, output, executor=executor, progress=True, **options
         )
@@ -93,12 +94,12 @@ def kernel(features: str, others: str | None, output: str, **options: Any) -> No
 @click.option(
     "--start", type=int, default=0, show_default=True, help="The index of the first choice."
 )
-@shared.kernel
+@kernels.kernel_options
 @shared.threads
 @shared.overwrite
 def select(features: str, count: int, output: str | None, start: int, **options: Any) -> None:
     """Choose a diverse subset by farthest-point sampling."""
-    chosen = shared.take_kernel(options)
+    chosen = kernels.take_kernel(options)
     _claim(output, [features], options["overwrite"], *_XYZ)
     with Dataset(features) as data, Progress(count, "structures", show=True) as bar:
         found = search.farthest_points(chosen, data, count, start, options["threads"], bar.advance)
@@ -118,7 +119,7 @@ def select(features: str, count: int, output: str | None, start: int, **options:
 @click.option(
     "-o", "--output", metavar="OUT", help="A .tsv or .csv file. By default, standard output."
 )
-@shared.kernel
+@kernels.kernel_options
 @shared.threads
 @shared.overwrite
 def nearest(
@@ -132,7 +133,7 @@ def nearest(
     """List each structure's nearest neighbours, or all near-duplicates."""
     if k is not None and threshold is not None:
         raise InputError("give either -k or --threshold")
-    chosen = shared.take_kernel(options)
+    chosen = kernels.take_kernel(options)
     _claim(output, [features, others], options["overwrite"])
     X, Y = Dataset(features), None if others is None else Dataset(others)
     with Progress(len(X) ** 2 / 2 if Y is None else len(X) * len(Y), "pairs", show=True) as bar:

@@ -1,31 +1,42 @@
 """`fastacsf plot`."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import numpy as np
 
 from .. import plot as pictures
-from ..data.structures import Structures
+from ..data.sampling import even_sample
 from ..errors import InputError, check_choice
+from ..pipeline.own_inputs import Inherited
 from ..readers.front import iread
-from ..store.dataset import Dataset
-from ..store.sealing import claim, sealed
-from . import options as shared
+from ..store.claims import claim
+from ..store.sealing import sealed
+from . import kernels
+from .descriptors import descriptor, files_named, take_descriptor
+from .options import Given, overwrite, refuse, take, threads
+from .reading import READING, reading
+from .rows import row_options, take_rows
 
-_output = click.option(
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+picture = click.option(
     "-o", "--output", required=True, metavar="PICTURE", help="A .png, .svg or .pdf file."
 )
+_inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 _SAMPLE_ATOMS = 200_000
 
 
-def _claim(output: str, overwrite: bool) -> None:
+def claim_picture(output: str, inputs: Iterable[str], options: Given) -> None:
     check_choice("the picture's suffix", Path(output).suffix.lower(), (".png", ".svg", ".pdf"))
-    claim(Path(output), overwrite)
+    files = [path for path in inputs if not Path(path).is_dir()]  # a folder may hold pictures
+    claim(Path(output), options.pop("overwrite"), [*files, *files_named(options)])
 
 
-def _save(figure: Any, output: str) -> None:
+def save_picture(figure: "Figure", output: str) -> None:
     with sealed(Path(output)) as draft, draft.writing():
         figure.savefig(draft.path, format=Path(output).suffix[1:].lower())
 
@@ -35,49 +46,42 @@ def plot() -> None:
     """Draw a descriptor's coverage, a structure's features, or a kernel map."""
 
 
-def _even_sample(batches: Any) -> Structures:
-    """Every 2ⁿ-th structure of a stream, for the smallest n that keeps the sample small."""
-    sample, seen, step = Structures.concatenate([]), 0, 1
-    for batch in batches:
-        chosen, seen = batch[-seen % step :: step], seen + len(batch)
-        sample = Structures.concatenate([sample, chosen])
-        while len(sample.numbers) > _SAMPLE_ATOMS and len(sample) > 1:
-            sample, step = sample[::2], 2 * step
-    return sample
-
-
 @plot.command()
 @click.argument("inputs", nargs=-1, metavar="[INPUT...]")
-@_output
-@shared.descriptor
-@shared.reading
-@shared.overwrite
+@picture
+@descriptor
+@reading
+@overwrite
 def coverage(inputs: tuple[str, ...], output: str, **options: Any) -> None:
     """The descriptor's functions over the distances and angles of the inputs."""
-    _claim(output, options["overwrite"])
-    acsf = shared.take_descriptor(options, inputs)
-    batches = iread(inputs, **shared.take(options, *shared.READING)) if inputs else ()
-    _save(pictures.coverage(acsf, _even_sample(batches)), output)
+    claim_picture(output, inputs, options)
+    if not inputs:
+        refuse(set(READING) - ({"length_unit"} if options["config"] else set()), "without an input")
+    acsf = take_descriptor(options, inputs, Inherited.of(inputs))
+    batches = iread(inputs, **take(options, *READING)) if inputs else ()
+    save_picture(pictures.coverage(acsf, even_sample(batches, _SAMPLE_ATOMS)), output)
 
 
 @plot.command("features")
-@click.argument("features")
-@_output
+@_inputs
+@picture
 @click.option("--index", type=int, default=0, show_default=True, help="Which structure.")
-@shared.overwrite
-def heat_map(features: str, output: str, index: int, overwrite: bool) -> None:
+@row_options
+@overwrite
+def heat_map(inputs: tuple[str, ...], output: str, index: int, **options: Any) -> None:
     """One structure's features as a heat map."""
-    _claim(output, overwrite)
-    with Dataset(features) as data:
-        if not -len(data) <= index < len(data):
-            raise InputError(f"--index must be below the number of structures, {len(data)}")
-        _save(pictures.heat_map(data.acsf, data, index), output)
+    refuse(["keep"], "for a heat map")
+    claim_picture(output, inputs, options)
+    (rows,) = take_rows(options, inputs, verify=False)
+    if not -len(rows) <= index < len(rows):
+        raise InputError(f"--index must be below the number of structures, {len(rows)}")
+    save_picture(pictures.heat_map(rows.acsf, rows, index), output)  # type: ignore[arg-type]
 
 
 @plot.command("map")
-@click.argument("features")
-@_output
-@click.option("--color", metavar="LABEL", help="A kept label to colour the points by.")
+@_inputs
+@picture
+@click.option("--color", metavar="LABEL", help="A label to colour the points by.")
 @click.option(
     "--sample",
     type=click.IntRange(3, 20_000),
@@ -85,19 +89,23 @@ def heat_map(features: str, output: str, index: int, overwrite: bool) -> None:
     show_default=True,
     help="The most structures to draw, chosen at random.",
 )
-@shared.kernel
-@shared.threads
-@shared.overwrite
-def kernel_map(features: str, output: str, color: str | None, sample: int, **options: Any) -> None:
+@row_options
+@kernels.kernel_options
+@threads
+@overwrite
+def kernel_map(
+    inputs: tuple[str, ...], output: str, color: str | None, sample: int, **options: Any
+) -> None:
     """A kernel-PCA map of the structures."""
-    _claim(output, options["overwrite"])
-    kernel = shared.take_kernel(options)
-    with Dataset(features) as data:
-        if len(data) < 3:
-            raise InputError(f"a map needs at least 3 structures, and {features} has {len(data)}")
-        if color is not None:
-            check_choice("--color", color, data.properties)
-        chosen = np.sort(np.random.default_rng(0).permutation(len(data))[:sample])
-        matrix = kernel(data[chosen], threads=options["threads"])
-        values = None if color is None else data.properties[color][chosen]
-        _save(pictures.kernel_map(matrix, values, color or ""), output)
+    refuse(["keep"], "for a map; name its label with --color")
+    claim_picture(output, inputs, options)
+    kernel, options["keep"] = kernels.take_kernel(options), color
+    (rows,) = take_rows(options, inputs)
+    if len(rows) < 3:
+        raise InputError(f"a map needs at least 3 structures, and the input has {len(rows)}")
+    if color is not None:
+        check_choice("--color", color, rows.properties)
+    chosen = rows[np.sort(np.random.default_rng(0).permutation(len(rows))[:sample])]
+    matrix = kernel(chosen, threads=options["threads"])
+    values = None if color is None else chosen.properties[color]
+    save_picture(pictures.kernel_map(matrix, values, color or ""), output)

@@ -1,0 +1,50 @@
+"""The rows that a command works on: feature files, or structure files and a descriptor."""
+
+from collections.abc import Sequence
+
+import click
+
+from ..data.rows import Rows
+from ..pipeline.own_inputs import Inherited, is_output
+from ..readers.front import read
+from ..store.dataset import Dataset
+from .descriptors import DESCRIPTOR, descriptor_without_dtype, take_descriptor
+from .options import Given, group, refuse, take, typed
+from .reading import READING, reading
+
+row_options = group(
+    descriptor_without_dtype,
+    click.option("--keep", metavar="energy,gap", help="Labels to read from structure files."),
+    reading,
+)
+
+
+def take_rows(options: Given, *inputs: str | Sequence[str], verify: bool = True) -> list[Rows]:
+    """One collection for each path or list of paths, all with one descriptor.
+
+    Feature files are opened, and checked against their checksums. The rows of structure files are
+    computed on demand, by the descriptor of the options, or else by that of the feature files.
+    """
+    groups = [[each] if isinstance(each, str) else list(each) for each in inputs]
+    stored = [paths for paths in groups if all(map(is_output, paths))]
+    keep, own = options.pop("keep"), take(options, *DESCRIPTOR, *READING)
+    if typed(DESCRIPTOR) or (typed(["frames"]) and len(stored) == len(groups)):
+        recomputed = groups
+    else:
+        recomputed = [paths for paths in groups if paths not in stored]
+    if recomputed:
+        inherited = Inherited.of([path for paths in stored for path in paths])
+        acsf = take_descriptor(own, [path for paths in recomputed for path in paths], inherited)
+    else:
+        refuse([*READING, "keep"], "for feature files, whose rows are already made")
+
+    def rows_of(paths: list[str]) -> Rows:
+        if paths in recomputed:
+            labels = Inherited.of(paths).labels if keep is None else keep
+            return acsf.lazy(read(paths, labels, **own), threads=options.get("threads"))
+        data = Dataset(paths)
+        if verify:
+            data.verify()
+        return data
+
+    return list(map(rows_of, groups))
