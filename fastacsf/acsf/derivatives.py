@@ -22,7 +22,7 @@ from .loops.vjp import Pulls, compute_pulls, sum_pulls, vjp_record
 
 
 def _argument(name: str, given: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...]) -> np.ndarray:
-    array = np.asarray(getattr(given, "values", given))
+    array = np.asarray(given)
     if array.shape != shape or array.dtype.kind not in "biuf":
         raise InputError(f"{name} must be numbers of shape {shape}, not of shape {array.shape}")
     return frozen(array, dtype)

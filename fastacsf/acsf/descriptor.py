@@ -8,18 +8,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Literal, TypeAlias, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
+from ..data.catalog import Catalog
 from ..data.elements import SYMBOLS, atomic_number
-from ..data.features import Features
+from ..data.features import Features, SparseFeatures
 from ..data.gradients import Gradient, Jacobian
+from ..data.rows import Rows
+from ..data.structures import as_structures
 from ..data.units import angstroms_per
+from ..data.views import LazyFeatures
 from ..errors import InputError, check_choice, float_dtype, naming
+from ..runtime.threads import resolve_threads
 from . import config, derivatives, n2p2, presets
-from .engine import Engine
+from .centers import Centers, resolve_centers
+from .engine import Engine, StructuresLike
 from .terms.base import Numbers, Term
 from .terms.families import Radial, SmithAngular
 from .terms.layout import PAIR_ORDERS, Layout
@@ -48,7 +54,7 @@ class ACSF:
 
     A row holds the two-body blocks by species, then the three-body blocks by pair of species,
     with the terms in order inside each block. Pairs run 00, 01, 02, 11, … if `pair_order` is
-    "rows", and 00, 01, 11, 02, … if it is "columns".
+    "rows", and 00, 01, 11, 02, … if it is "columns". Results have the `dtype` float32 or float64.
     """
 
     species: tuple[str, ...]
@@ -86,7 +92,11 @@ class ACSF:
         zeta: float = 32.0,
         dtype: DTypeLike = "float32",
     ) -> ACSF:
-        """The form of Smith, Isayev and Roitberg (2017), by default on the ANI-1x grid."""
+        """The form of Smith, Isayev and Roitberg (2017), by default on the ANI-1x grid.
+
+        The `radial_` keywords are those of `Radial`. The `angular_` ones, `angles` and `zeta` are
+        those of `SmithAngular`.
+        """
         with naming("radial part"):
             radial = Radial(radial_cutoff, radial_eta, radial_shifts)
         with naming("angular part"):
@@ -149,10 +159,10 @@ class ACSF:
         cls,
         species: Species,
         cutoff: float,
-        g2: Numbers = None,
-        g3: Numbers = None,
-        g4: Numbers = None,
-        g5: Numbers = None,
+        g2: Numbers | None = None,
+        g3: Numbers | None = None,
+        g4: Numbers | None = None,
+        g5: Numbers | None = None,
         dtype: DTypeLike = "float32",
     ) -> ACSF:
         """Behler's G1 to G5 as in DScribe: `g2` lists (η, Rs), `g3` κ, `g4` and `g5` (η, ζ, λ)."""
@@ -195,21 +205,23 @@ class ACSF:
 
     @staticmethod
     def needs_species(preset: str) -> bool:
+        """Whether the `preset` of this name has no species of its own."""
         check_choice("preset", preset, PRESETS)
         return not preset.startswith("ani")
 
     @classmethod
-    def preset(cls, name: str, species: Species | None = None, **keywords: Any) -> ACSF:
-        """A preset by its name. With `species`, an ANI preset keeps its grid but covers those."""
+    def preset(cls, name: str, species: Species | None = None, **keywords: object) -> ACSF:
+        """The preset `name`, with its `keywords`. ANI keeps its grid for other `species`."""
         if cls.needs_species(name):
             if name == "behler" and "cutoff" not in keywords:
-                keywords = presets.BEHLER_GRID | keywords
+                keywords = {**presets.BEHLER_GRID, **keywords}
             return getattr(cls, name)(species, **keywords)
         acsf = getattr(cls, name)(**keywords)
         return acsf if species is None else cls(species, acsf.terms, acsf.dtype)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> ACSF:
+        """From the `text` that `to_json` gives."""
         return cls(**config.from_json(text))
 
     @classmethod
@@ -219,13 +231,14 @@ class ACSF:
             return cls.from_json(Path(path).read_bytes())
 
     def to_json(self) -> str:
+        """The text of a config file."""
         return config.to_json(self.species, self.terms, self.dtype.name, self.pair_order)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write a JSON config file, for `load` or for `fastacsf featurize --config`."""
         Path(path).write_text(self.to_json())
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[ACSF], tuple]:
         return type(self), (self.species, self.terms, self.dtype.name, self.pair_order)
 
     def __repr__(self) -> str:
@@ -261,51 +274,107 @@ class ACSF:
         """The tables that the loops run on, for this package's own use."""
         return Engine(self.layout, self.dtype)
 
+    @overload
     def compute(
         self,
-        structures: Any,
-        centers: Any = None,
+        structures: StructuresLike,
+        centers: Centers = None,
         out: np.ndarray | None = None,
         threads: int | None = None,
-    ) -> Features:
-        """One row for each atom of `Structures`, an `ase.Atoms` or a list of them.
+        sparse: Literal[False] = False,
+    ) -> Features: ...
 
-        `centers` picks the atoms that get a row: a list of indices for each structure, or a mask
-        or indices over all atoms of the batch. `out` is an array to fill instead of a new one.
+    @overload
+    def compute(
+        self,
+        structures: StructuresLike,
+        centers: Centers = None,
+        out: np.ndarray | None = None,
+        threads: int | None = None,
+        sparse: bool = False,
+    ) -> Features | SparseFeatures: ...
+
+    def compute(
+        self,
+        structures: StructuresLike,
+        centers: Centers = None,
+        out: np.ndarray | None = None,
+        threads: int | None = None,
+        sparse: bool = False,
+    ) -> Features | SparseFeatures:
+        """One row for each atom.
+
+        Args:
+            structures: `Structures`, an `ase.Atoms` or a list of them.
+            centers: The atoms that get a row: chemical symbols, a list of indices (or None) for
+                each structure, a mask or indices over all atoms of the batch, or a function of
+                the batch that returns any of those.
+            out: An array to fill instead of a new one.
+            threads: By default, as many as this process may use.
+            sparse: Hold only the blocks of the species that are near each atom.
         """
+        if sparse and out is not None:
+            raise InputError("sparse rows have no fixed size, so they take no out")
         walk = self.engine.walk(structures, centers, threads)
-        numbers, ids = walk.structures.numbers, walk.structures.given_ids
-        numbers = numbers if walk.centers is None else numbers[walk.centers]
-        return Features.unchecked(self.engine.compute(walk, out), walk.offsets, numbers, ids)
+        catalog = Catalog.of(self, walk.structures, walk.centers, walk.offsets)
+        if sparse:
+            return SparseFeatures(self.engine.compute_sparse(walk), catalog)
+        return Features.of(self.engine.compute(walk, out), catalog)
+
+    def lazy(
+        self, structures: StructuresLike, centers: Centers = None, threads: int | None = None
+    ) -> LazyFeatures:
+        """Like `compute`, but rows are computed when they are asked for, and never held whole."""
+        batch = as_structures(structures)
+        self.engine.species_of(batch)  # bad input is refused now, and not at the first use
+        resolve_threads(threads)
+        catalog = Catalog.of(self, batch, *resolve_centers(batch, centers, self.species))
+        return LazyFeatures(batch, catalog, threads)
 
     def jacobian(
         self,
-        structures: Any,
-        centers: Any = None,
+        structures: StructuresLike,
+        centers: Centers = None,
         strain: bool = False,
         threads: int | None = None,
         sparse: bool = False,
     ) -> Jacobian:
-        """The derivatives of the rows by the positions, and on request by the strain."""
+        """The derivatives of the rows by the positions, and with `strain` by the strain too.
+
+        With `sparse`, the entry for a neighbour holds only the blocks that it adds to. The other
+        parameters are those of `compute`.
+        """
         walk = self.engine.walk(structures, centers, threads)
         entries = derivatives.entry_offsets(self.engine, walk)
         return derivatives.jacobian(self.engine, walk, entries, strain, sparse)
 
     def vjp(
-        self, structures: Any, cotangent: Any, threads: int | None = None, centers: Any = None
+        self,
+        structures: StructuresLike,
+        cotangent: ArrayLike | Rows,
+        threads: int | None = None,
+        centers: Centers = None,
     ) -> Gradient:
-        """The gradient of `sum(cotangent * values)`, without forming the Jacobian."""
+        """The gradient of `sum(cotangent * values)`, without forming the Jacobian.
+
+        `cotangent` has the shape (rows, F). The other parameters are those of `compute`.
+        """
         walk = self.engine.walk(structures, centers, threads)
-        return derivatives.vjp(self.engine, walk, cotangent)
+        weights = cotangent.values if isinstance(cotangent, Rows) else cotangent
+        return derivatives.vjp(self.engine, walk, weights)
 
     def jvp(
         self,
-        structures: Any,
-        positions: Any = None,
-        strain: Any = None,
+        structures: StructuresLike,
+        positions: ArrayLike | None = None,
+        strain: ArrayLike | None = None,
         threads: int | None = None,
-        centers: Any = None,
+        centers: Centers = None,
     ) -> np.ndarray:
-        """The change of the rows along a change of `positions` and of `strain`, to first order."""
+        """The change of the rows, to first order.
+
+        `positions` (atoms, 3) and `strain` (structures, 3, 3) are the changes that cause it, each
+        zero by default. The other parameters are those of `compute`.
+        """
         walk = self.engine.walk(structures, centers, threads)
         return derivatives.jvp(self.engine, walk, positions, strain)

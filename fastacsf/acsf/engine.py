@@ -56,13 +56,18 @@ class Engine:
         edges = np.array([0, self.n_features])
         return build_footprint([], edges, len(self.species), self.working_dtype)
 
-    def walk(self, given: StructuresLike, centers: Centers, threads: int | None) -> Walk:
-        structures = as_structures(given)
+    def species_of(self, structures: Structures) -> np.ndarray:
+        """Each atom's index into `species`. It refuses any other element."""
         species = self._index_of.take(structures.numbers)
         if len(species) and species.max() == _UNKNOWN:
             atom = int(species.argmax())
             element, known = SYMBOLS[structures.numbers[atom]], ", ".join(self.species)
             raise structures.atom_error(atom, f"is {element}, which is not in species ({known})")
+        return species
+
+    def walk(self, given: StructuresLike, centers: Centers, threads: int | None) -> Walk:
+        structures = as_structures(given)
+        species = self.species_of(structures)
         atoms, offsets = resolve_centers(structures, centers, self.species)
         return Walk(structures, species, len(self.species), self.cutoff, atoms, offsets, threads)
 
