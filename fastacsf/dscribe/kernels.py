@@ -4,39 +4,39 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..errors import require
 from ..similarity import kernels
+from ..similarity.metrics import METRICS, MetricFunction, parameters_of
+from ..similarity.sources import Collection
 
-_BUILT_IN = {name: name for name in ("linear", "rbf", "laplacian", "polynomial")} | {
-    "poly": "polynomial"
-}
+_ALIASES = {"poly": "polynomial"}
 
 
 class AverageKernel:
     def __init__(
         self,
-        metric: Any,
+        metric: str | MetricFunction,
         gamma: float | None = None,
         degree: float = 3,
         coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
+        kernel_params: dict[str, object] | None = None,
         normalize_kernel: bool = True,
     ) -> None:
         self.metric, self.gamma, self.degree, self.coef0 = metric, gamma, degree, coef0
         self.kernel_params, self.normalize_kernel = kernel_params, normalize_kernel
 
     def _settings(self) -> dict[str, Any]:
+        """As in scikit-learn, a metric takes the parameters that it knows and ignores the rest."""
         numbers = {"gamma": self.gamma, "degree": self.degree, "coef0": self.coef0}
-        if not callable(self.metric) and self.metric in (*_BUILT_IN, "cosine"):
-            return {
-                "metric": _BUILT_IN.get(self.metric, "cosine"),
-                "normalize": self.normalize_kernel,
-                **numbers,
-            }
-        if self.metric == "chi2" and self.gamma is None:
-            del numbers["gamma"]
-        keywords = self.kernel_params or {} if callable(self.metric) else numbers
+        if callable(self.metric):
+            keywords = self.kernel_params or {}
+        elif (name := _ALIASES.get(self.metric, self.metric)) in METRICS:
+            known = {each: numbers[each] for each in parameters_of(name)}
+            return {"metric": name, "normalize": self.normalize_kernel, **known}
+        else:
+            keywords = {each: value for each, value in numbers.items() if value is not None}
         pairwise = require("sklearn.metrics.pairwise", "dscribe").pairwise_kernels
         metric = partial(pairwise, metric=self.metric, filter_params=True, **keywords)
         return {"metric": metric, "normalize": self.normalize_kernel}
@@ -44,14 +44,14 @@ class AverageKernel:
     def _kernel(self) -> kernels.Kernel:
         return kernels.AverageKernel(**self._settings())
 
-    def create(self, x: Any, y: Any = None) -> np.ndarray:
+    def create(self, x: Collection, y: Collection | None = None) -> np.ndarray:
         """The kernel matrix of two lists of (atoms, F) arrays, or of one with itself."""
         return self._kernel()(x, y)
 
-    def get_pairwise_matrix(self, X: Any, Y: Any = None) -> np.ndarray:
+    def get_pairwise_matrix(self, X: ArrayLike, Y: ArrayLike | None = None) -> np.ndarray:
         return self._kernel().local_similarities(X, X if Y is None else Y)
 
-    def get_global_similarity(self, localkernel: Any) -> float:
+    def get_global_similarity(self, localkernel: ArrayLike) -> float:
         return self._kernel().match(localkernel)[0]
 
 
@@ -60,11 +60,11 @@ class REMatchKernel(AverageKernel):
         self,
         alpha: float = 0.1,
         threshold: float = 1e-6,
-        metric: Any = "linear",
+        metric: str | MetricFunction = "linear",
         gamma: float | None = None,
         degree: float = 3,
         coef0: float = 1,
-        kernel_params: dict[str, Any] | None = None,
+        kernel_params: dict[str, object] | None = None,
         normalize_kernel: bool = True,
     ) -> None:
         super().__init__(metric, gamma, degree, coef0, kernel_params, normalize_kernel)

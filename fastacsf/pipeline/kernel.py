@@ -23,14 +23,6 @@ _WANTED_BANDS = 32  # over 500 parts, to share out evenly between a hundred arra
 _SMALLEST_BAND = 256
 
 
-def _settings(kernel: Kernel) -> dict[str, Any]:
-    described = {
-        "dtype": kernel.dtype.name,
-        "metric": getattr(kernel.metric, "__name__", str(kernel.metric)),
-    }
-    return {"kind": type(kernel).__name__, **vars(kernel), **described}
-
-
 def _plan(comparison: Comparison) -> list[Any]:
     """The rows and columns of each part."""
 
@@ -61,9 +53,9 @@ def _write(
     progress: Progress,
 ) -> None:
     ids = [side.rows.ids[span] for side, span in zip(comparison.sides, spans, strict=True)]
-    attributes = {**stamp, "settings": json.dumps(_settings(comparison.kernel))}
+    attributes = {**stamp, "settings": json.dumps(comparison.kernel.settings)}
     blocks = _blocks(comparison, spans[0], spans[1], progress)
-    write_matrix(path, blocks, ids[0], ids[1], comparison.kernel.dtype, attributes, overwrite)
+    write_matrix(path, blocks, ids[0], ids[1], comparison.setup.dtype, attributes, overwrite)
 
 
 @dataclass
@@ -129,13 +121,13 @@ def write_kernel(
     inputs = [{"name": Path(str(d.path)).name, "checksum": d.fingerprint} for d in files]
     settings = {
         "content": "kernel",
-        **_settings(kernel),
+        **kernel.settings,
         "symmetric": comparison.symmetric,
         "input": inputs,
     }
     run = schedule.begin(settings, lambda: _plan(comparison))
     todo = {index: run.plan[index] for index in schedule.remaining(run)}
     sizes = {index: (a[1] - a[0]) * (b[1] - b[0]) for index, (a, b) in todo.items()}
-    check_space(schedule.path, sum(sizes.values()) * kernel.dtype.itemsize)
+    check_space(schedule.path, sum(sizes.values()) * comparison.setup.dtype.itemsize)
     schedule.make(run, _MakeParts(kernel, sides, run, schedule.threads), sizes, "entries", len(run))
     return comparison.shape

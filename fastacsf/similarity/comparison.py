@@ -1,51 +1,118 @@
-"""Compares two collections block by block, so that memory beyond the result stays bounded."""
+"""Compares two collections a batch at a time, so that memory beyond the result stays bounded."""
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..errors import InputError
 from ..runtime.threads import resolve_threads
-from .blocks import MeanBlock, blas_threads
-from .side import Side, failure
+from .means import blas_threads
+from .setup import Setup
+from .side import Batch, Side
+from .solvers import Uniform
+from .sources import Collection, Environments, Source, source_of
+from .species import Species
+
+if TYPE_CHECKING:
+    from .kernels import Kernel
+
+ALL = slice(None)
+_HELD_BATCHES = 3  # on the left of listed pairs. The more, the less often the right is read again
+
+
+def _check_comparable(sources: dict[str, Source]) -> None:
+    filled = {name: rows for name, rows in sources.items() if len(rows.offsets) > 1}
+    if len(filled) < 2:
+        return
+    (one, left), (other, right) = filled.items()
+    if left.n_features != right.n_features:
+        raise InputError(
+            f"{one} has {left.n_features} features in a row, but {other} has {right.n_features}"
+        )
+    if None not in (left.meaning, right.meaning) and left.meaning != right.meaning:
+        raise InputError(
+            f"{one} (from {left.ids[0]}) and {other} (from {right.ids[0]}) were made with "
+            "different descriptors, or pooled differently"
+        )
+
+
+def _species(kernel: Kernel, sources: dict[str, Source]) -> Species:
+    by_center = any(rows.depends_on_center for rows in sources.values())
+    if kernel.match_species is False and not by_center:
+        return Species.ignored()
+    for name, rows in sources.items():
+        if rows.numbers is None and len(rows.offsets) > 1:
+            cause = "a descriptor that depends on the centre" if by_center else "match_species"
+            raise InputError(
+                f"{cause} needs the atomic numbers of {name}: pass rows that have them"
+            )
+    numbers = [
+        np.zeros(0, int) if rows.numbers is None else rows.numbers for rows in sources.values()
+    ]
+    table = {} if isinstance(kernel.match_species, bool) else kernel.match_species
+    species = Species.matched(numbers, table)
+    if by_center:
+        species.check_unmixed()
+    return species
 
 
 class Comparison:
     """X against Y, or against itself if Y is None."""
 
-    def __init__(self, kernel: Any, X: Any, Y: Any, threads: int | None) -> None:
-        self.kernel, self.threads, self.symmetric = kernel, threads, Y is None
-        self.left = Side(kernel, X, "X", threads)
-        self.right = self.left if Y is None else Side(kernel, Y, "Y", threads)
-        self.sides = self.left, self.right
+    def __init__(
+        self,
+        kernel: Kernel,
+        X: Collection,
+        Y: Collection | None,
+        threads: int | None,
+        names: Sequence[str] = ("X", "Y"),
+    ) -> None:
+        self.kernel, self.symmetric = kernel, Y is None
+        given = [X] if Y is None else [X, Y]
+        sources = {name: source_of(each, name) for name, each in zip(names, given, strict=False)}
+        _check_comparable(sources)
+        # A single atom can be coupled in only one way.
+        atomic = any(isinstance(rows, Environments) for rows in sources.values())
+        self.setup = Setup(
+            metric=kernel.local_metric,
+            solver=Uniform() if atomic else kernel.solver,
+            species=_species(kernel, sources),
+            dtype=np.dtype(kernel.dtype),
+            normalize=kernel.normalize,
+            summed=kernel.summed,
+            threads=resolve_threads(threads),
+        )
+        sides = [Side(self.setup, rows, name) for name, rows in sources.items()]
+        self.left, self.right = self.sides = sides[0], sides[-1]
         self.shape = len(self.left), len(self.right)
-        widths = [side.rows.n_features for side in self.sides]
-        if widths[0] != widths[1] and all(self.shape):
-            raise InputError(f"X has {widths[0]} features in a row, but Y has {widths[1]}")
-        descriptors = {getattr(side.rows, "descriptor", None) for side in self.sides}
-        if len(descriptors - {None}) > 1:
-            paths = f"{self.left.rows.path} and {self.right.rows.path}"  # type: ignore[attr-defined]
-            raise InputError(f"{paths} were made with different descriptors, or pooled differently")
-        self._current: tuple[Any, Any] = None, None
+        self._current: tuple[slice, Batch] | None = None
 
-    def grid(
-        self, rows: slice = slice(None), columns: slice = slice(None)
-    ) -> Iterator[tuple[slice, slice]]:
-        """The blocks to compute: of a symmetric matrix, only those on and above the diagonal."""
+    def grid(self, rows: slice = ALL, columns: slice = ALL) -> Iterator[tuple[slice, slice]]:
+        """The pairs of batches: of a symmetric matrix, only those on and above the diagonal."""
         pairs = product(self.left.spans(rows), self.right.spans(columns))
         return ((a, b) for a, b in pairs if not self.symmetric or b.start >= a.start)
 
-    def blocks(self) -> Iterator[tuple[slice, slice, np.ndarray]]:
-        return ((a, b, self.between(a, b)) for a, b in self.grid())
+    def batches(self, a: slice, b: slice) -> tuple[Batch, Batch]:
+        current = self._current
+        if current is None or current[0] != a:
+            current = self._current = a, self.left.batch(a)
+        return current[1], current[1] if self.symmetric and a == b else self.right.batch(b)
+
+    def between(self, a: slice, b: slice) -> np.ndarray:
+        """The kernel of X[a] against Y[b]."""
+        return kernel_of(*self.batches(a, b))
 
     def matrix(self) -> np.ndarray:
         grid = list(self.grid())
         if len(grid) == 1:
             return self.between(*grid[0])
-        result, threads = np.empty(self.shape, self.kernel.dtype), resolve_threads(self.threads)
+        result, threads = np.empty(self.shape, self.setup.dtype), self.setup.threads
 
         def fill(spans: tuple[slice, slice]) -> None:
             a, b = spans
@@ -53,38 +120,57 @@ class Comparison:
             if self.symmetric and a != b:
                 result[b, a] = values.T
 
-        if self.kernel.block_type is not MeanBlock or not 1 < threads <= len(grid) / 2:
+        if not self.setup.by_means or not 1 < threads <= len(grid) / 2:
             for spans in grid:
                 fill(spans)
             return result
         # A product of means is so quick that the work around it must be shared out too.
-        self.threads = self.left.threads = self.right.threads = 1
+        self.left.setup = self.right.setup = replace(self.setup, threads=1)
         with blas_threads(1), ThreadPoolExecutor(threads) as pool:
             list(pool.map(fill, grid))
         return result
 
-    def between(self, a: slice, b: slice) -> np.ndarray:
-        """The kernel of X[a] against Y[b]."""
-        span, left = self._current
-        if span != a:
-            _, left = self._current = a, self.left.block(a)
-        diagonal = self.symmetric and a == b
-        right = left if diagonal else self.right.block(b)
-        values = left.against(right, "upper" if diagonal else "all", self.threads)
-        if not np.isfinite(values.sum()):
-            for i, j in np.argwhere(~np.isfinite(values)):
-                names = self.left.describe(a.start + i), self.right.describe(b.start + j)
-                raise failure(values[i, j], *names)
-        if self.kernel.summed:
-            values *= np.multiply.outer(self.left.sizes[a], self.right.sizes[b])
-        if self.kernel.normalize:
-            values *= self.left.scales(a, left)[:, None]
-            values *= self.right.scales(b, right)
-        if diagonal:
-            _mirror(values)
-            if self.kernel.normalize:
-                np.fill_diagonal(values, 1)
-        return values.astype(self.kernel.dtype, copy=False)
+    def pairs(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The kernel and the squared distance of each X[first] and Y[second], as in the matrix.
+
+        Each structure is read once for every few batches of X in which it has a partner.
+        """
+        values, squares = np.empty(len(first)), np.empty(len(first))
+        for left, ours, i in batches_of(self.left, first, _HELD_BATCHES):
+            for right, theirs, j in batches_of(self.right, second[ours], 1):
+                # The last bits depend on which structure gives the rows of C.
+                turned = self.symmetric & (left.indices[i[theirs]] > right.indices[j])
+                for some, one, other, listed in (
+                    (~turned, left, right, (i[theirs][~turned], j[~turned])),
+                    (turned, right, left, (j[turned], i[theirs][turned])),
+                ):
+                    places = ours[theirs[some]]
+                    values[places] = found = one.pairs(other, *listed)
+                    squares[places] = one.squared_distances(other, found, listed)
+        return values, squares
+
+
+def batches_of(
+    side: Side, wanted: np.ndarray, factor: int
+) -> Iterator[tuple[Batch, np.ndarray, np.ndarray]]:
+    """Batches that cover a list with repeats. Each comes with the places in the list that it
+    covers, and with their places in the batch."""
+    order = np.argsort(wanted, kind="stable")
+    distinct, counts = np.unique(wanted, return_counts=True)
+    cuts = np.append(0, counts.cumsum())
+    for span in side.cut(distinct, factor):
+        within = np.repeat(np.arange(span.stop - span.start), counts[span])
+        yield side.take(distinct[span]), order[cuts[span.start] : cuts[span.stop]], within
+
+
+def kernel_of(left: Batch, right: Batch) -> np.ndarray:
+    """Of a batch with itself, the matrix is exactly symmetric."""
+    values = left.against(right, upper=left is right)
+    if left is right:
+        _mirror(values)
+        if left.side.setup.normalize:
+            np.fill_diagonal(values, 1)
+    return values
 
 
 def _mirror(square: np.ndarray, band: int = 64) -> None:

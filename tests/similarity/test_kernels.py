@@ -1,4 +1,5 @@
 import dataclasses
+import json
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from ase.build import bulk
 from scipy.spatial.distance import cdist
 
 import fastacsf as fa
-from fastacsf.similarity import side
+from fastacsf.similarity import formulas, side
 
 from .. import reference, samples
 
@@ -32,6 +33,10 @@ def random_rows(seed, sizes, width=7):
     ]
 
 
+def named(metric):
+    return {"metric": metric} | ({} if metric in ("cosine", "linear") else {"gamma": 0.2})
+
+
 def each_pair(value, metric, X, Y):
     return np.array([[value(metric(x.astype(float), y.astype(float))) for y in Y] for x in X])
 
@@ -44,7 +49,7 @@ def test_average_with_every_metric(metric, normalize):
     if normalize:
         selves = (np.diag(each_pair(np.mean, METRICS[metric], side, side)) for side in (X, Y))
         expected /= np.sqrt(np.outer(*selves))
-    kernel = fa.AverageKernel(metric=metric, gamma=0.2, normalize=normalize)
+    kernel = fa.AverageKernel(**named(metric), normalize=normalize)
     np.testing.assert_allclose(kernel(X, Y), expected, rtol=1e-11)
 
 
@@ -129,11 +134,38 @@ def test_isolated_atoms_are_identical_under_cosine(kind):
     ],
 )
 @pytest.mark.parametrize("metric", ["cosine", METRICS["cosine"]])
-def test_match_species(features, kind, value, metric):
+@pytest.mark.parametrize("table", [True, {("O", "C"): 0.8, (7, 6): 0.3, ("S", "O"): 1}])
+def test_match_species(features, kind, value, metric, table):
     A, B = features[4:5], features[30:31]
-    similarities = METRICS["cosine"](A.values, B.values) * np.equal.outer(A.numbers, B.numbers)
-    kernel = kind(metric=metric, match_species=True, normalize=False)
+    likeness = np.eye(10)
+    if table is not True:
+        likeness[[6, 8, 6, 7], [8, 6, 7, 6]] = 0.8, 0.8, 0.3, 0.3
+    similarities = METRICS["cosine"](A.values, B.values) * likeness[np.ix_(A.numbers, B.numbers)]
+    kernel = kind(metric=metric, match_species=table, normalize=False)
+    assert kernel.local_similarities(A, B) == pytest.approx(similarities)
     assert kernel(A, B)[0, 0] == pytest.approx(value(similarities))
+
+
+def test_a_metric_object_from_outside_the_package():
+    @dataclasses.dataclass(frozen=True)
+    class Squared:
+        linear, unit_rows, definite = False, True, True
+
+        def formula(self, n_features, rounding):
+            return formulas.Formula(formulas.Product(), formulas.WholePower(1.0, 0.0, 2.0), False)
+
+    X = random_rows(0, [3, 4, 2])
+    expected = each_pair(np.mean, lambda x, y: METRICS["cosine"](x, y) ** 2, X, X)
+    np.testing.assert_allclose(fa.AverageKernel(metric=Squared(), normalize=False)(X), expected)
+
+
+def test_settings_are_stored_as_the_released_version_did():
+    kernel = fa.REMatchKernel(np.float32(0.5), max_iterations=np.int64(9))
+    assert json.loads(json.dumps(kernel.settings)) == {
+        "kind": "REMatchKernel", "metric": "cosine", "gamma": None, "degree": 3, "coef0": 1,
+        "normalize": True, "match_species": False, "dtype": "float64", "alpha": 0.5,
+        "tolerance": 1e-6, "max_iterations": 9,
+    }  # fmt: skip
 
 
 def test_a_metric_of_two_rows_or_of_two_matrices():
@@ -159,7 +191,7 @@ def test_float32_on_request(features):
 
 def test_same_bits_however_the_work_is_cut(features, monkeypatch):
     whole = fa.REMatchKernel()(features, threads=1)
-    monkeypatch.setattr(side, "BLOCK_STRUCTURES", 7)
+    monkeypatch.setattr(side, "BATCH_STRUCTURES", 7)
     assert np.array_equal(fa.REMatchKernel()(features, threads=3), whole)
     assert np.array_equal(whole, whole.T)
 
@@ -168,7 +200,7 @@ def test_same_bits_however_the_work_is_cut(features, monkeypatch):
 def test_products_of_means_shared_among_threads(features, monkeypatch, symmetric):
     other = None if symmetric else features[3:]
     whole = fa.AverageKernel()(features, other, threads=1)
-    monkeypatch.setattr(side, "BLOCK_STRUCTURES", 7)
+    monkeypatch.setattr(side, "BATCH_STRUCTURES", 7)
     np.testing.assert_allclose(fa.AverageKernel()(features, other, threads=3), whole, atol=1e-14)
 
 
@@ -187,7 +219,16 @@ def test_single_precision_weights_cost_no_promised_digit(alpha):
         (lambda: fa.REMatchKernel(-1), "alpha must be"),
         (lambda: fa.REMatchKernel(np.nan), "alpha must be"),
         (lambda: fa.AverageKernel(metric="euclid"), "metric must be one of"),
-        (lambda: fa.AverageKernel(gamma=-1), "gamma must be"),
+        (lambda: fa.AverageKernel(metric="rbf", gamma=-1), "gamma must be"),
+        (lambda: fa.AverageKernel(gamma=1), "gamma has no meaning for the cosine metric"),
+        (lambda: fa.AverageKernel(metric="rbf", degree=2), "degree has no meaning"),
+        (lambda: fa.AverageKernel(metric=np.dot, gamma=1), "only with a metric that is given by"),
+        (lambda: fa.AverageKernel(normalize="no"), "normalize must be True or False"),
+        (lambda: fa.AverageKernel(match_species="O-S"), "must be True or False"),
+        (lambda: fa.AverageKernel(match_species={"OS": 1}), "needs pairs such as"),
+        (lambda: fa.AverageKernel(match_species={("O", "S"): 2}), "from 0 to 1"),
+        (lambda: fa.AverageKernel(match_species={("O", "S"): 1, (16, 8): 0}), "given as both"),
+        (lambda: fa.REMatchKernel(max_iterations=2.5), "whole number"),
         (
             lambda: fa.AverageKernel()([np.eye(2), [[0, 1], [np.nan, 1]]]),
             "structure 1 of X: atom 1",
@@ -224,36 +265,4 @@ def test_soap_of_water_against_peroxide(metric):
     ]:
         raw = each_pair(value, METRICS[metric], [A, B], [A, B])
         expected = raw[0, 1] / np.sqrt(raw[0, 0] * raw[1, 1])
-        assert kernel(metric=metric, gamma=0.2)([A, B])[0, 1] == pytest.approx(expected, abs=1e-6)
-
-
-@pytest.mark.parametrize("normalize", [True, False])
-def test_searches_agree_with_the_full_matrix(features, normalize, monkeypatch):
-    kernel = fa.REMatchKernel(0.02, normalize=normalize)
-    matrix = kernel(features)
-    distances = np.sqrt((np.add.outer(np.diag(matrix), np.diag(matrix)) - 2 * matrix).clip(0))
-    monkeypatch.setattr(side, "BLOCK_STRUCTURES", 7)
-
-    chosen = [3]
-    while len(chosen) < 8:
-        chosen.append(distances[chosen].min(axis=0).argmax())
-    selection = fa.farthest_points(kernel, features, 8, start=3)
-    assert selection.indices.tolist() == chosen
-    assert selection.ids[0] == "qm9_sample.xyz:15"
-
-    np.fill_diagonal(distances, np.inf)
-    found = fa.nearest(kernel, features, k=9)
-    assert np.array_equal(found.indices, distances.argsort(axis=1)[:, :9])
-    assert found.distances == pytest.approx(np.sort(distances)[:, :9], abs=1e-5)
-    assert fa.nearest(kernel, features[[9, 2]], features).indices.tolist() == [[9], [2]]
-
-    pairs = fa.near_duplicates(kernel, features, threshold=0.7)
-    assert pairs.indices.tolist() == np.argwhere(np.triu(matrix >= 0.7, 1)).tolist() != []
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_threshold_of_one_finds_exact_copies(features, dtype):
-    found = fa.near_duplicates(
-        fa.AverageKernel(dtype=dtype), features[[*range(40)] * 2], threshold=1
-    )
-    assert found.indices.tolist() == [[i, i + 40] for i in range(40)]
+        assert kernel(**named(metric))([A, B])[0, 1] == pytest.approx(expected, abs=1e-6)

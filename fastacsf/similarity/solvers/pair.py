@@ -11,13 +11,13 @@ from ...simd.memory import broadcast, lane, load, store
 from ...simd.vectors import Vec, lane_numbers, lane_sum, width_of
 
 LANES = width_of(np.float64)
-VECTORS = 8  # of scratch, each with room for the atoms of both structures
+VECTORS = 9  # of scratch, each with room for the atoms of both structures
 ABSENT = -1e300
 """The similarity in the lanes past a row's end."""
 
 
 class Pair(NamedTuple):
-    """`similarity[:n, :m]` is C. The other arrays are scratch."""
+    """`similarity[:n, :m]` is C, whose extremes and mean are given. The rest is scratch."""
 
     n: int
     m: int
@@ -25,9 +25,9 @@ class Pair(NamedTuple):
     high: float
     mean: float
     similarity: np.ndarray
-    weights: np.ndarray
-    square: np.ndarray
-    vectors: np.ndarray
+    weights: np.ndarray  # n × m
+    square: np.ndarray  # m × m
+    vectors: np.ndarray  # each solver names its rows
     links: np.ndarray  # like `vectors`, for indices
 
 
@@ -66,19 +66,19 @@ def fill(x: np.ndarray, length: int, value: float, beyond: float) -> None:
 
 @jit
 def take_pair(
-    tile: np.ndarray, top: int, left: int, n: int, m: int, into: np.ndarray
+    patch: np.ndarray, top: int, left: int, n: int, m: int, into: np.ndarray
 ) -> tuple[float, float, float]:
-    """Copy a pair's similarities out of a tile. Returns their minimum, maximum and mean."""
+    """Copy a pair's similarities out of a patch. Returns their minimum, maximum and mean."""
     low, high, sums = broadcast(into, math.inf), broadcast(into, -math.inf), broadcast(into, 0)
     last = (m - 1) & -LANES
     inside = before(m, last, into)
     for i in range(n):
         of_row = broadcast(into, 0)
         for at in range(0, last, LANES):
-            values = load(tile, (top + i, left + at))
+            values = load(patch, (top + i, left + at))
             store(into, (i, at), values)
             low, high, of_row = minimum(values, low), maximum(values, high), of_row + values
-        values = load(tile, (top + i, left + last))
+        values = load(patch, (top + i, left + last))
         store(into, (i, last), where(inside, values, ABSENT))
         low = minimum(where(inside, values, math.inf), low)
         high = maximum(where(inside, values, ABSENT), high)

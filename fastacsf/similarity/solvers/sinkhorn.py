@@ -5,10 +5,15 @@ potential g lives in the log domain and absorbs ln v only when v grows, so most 
 exponential. Each step makes the row sums exact, and the error is that of the column sums.
 
 K may be kept in float32, which is like moving C by α × 1e-7. All sums are in float64.
+
+The iteration is that of Cuturi, "Sinkhorn distances" (2013). Absorbing v and lowering α in stages
+follow Schmitzer, "Stabilized sparse scaling algorithms for entropy regularized transport problems"
+(2019). Where it stalls, Newton steps take over, as in Brauer, Clason, Lorenz and Wirth, "A
+Sinkhorn-Newton method for entropic optimal transport" (2017).
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,15 +33,19 @@ from ...simd.memory import (
 from ...simd.vectors import Vec, traced
 from .pair import LANES, Pair, add_scaled, before, dot, fill, total
 
-_G, _U, _V, _COLUMN_SUMS, _STEP, _OLD_U, _OLD_V, _WEIGHTS = range(8)
+# Rows of `pair.vectors`. The last five serve only Newton's method.
+_G, _U, _V, _COLUMN_SUMS, _STEP, _OLD_U, _OLD_V, _COUPLING_ROW, _LEAKS = range(9)
 
 _DIRECT_SPREAD = 60.0  # of C/α, up to which no warm start from a larger α is needed
-_COOLING = 0.2
-_WARM_TOLERANCE = 0.02
-_NEAR_THE_END = 10.0
+_COOLING = 0.2  # the factor on α from one stage to the next
+_WARM_TOLERANCE = 0.02  # a marginal error that is small enough for the next stage, or for Newton
+_NEAR_THE_END = 10.0  # α over the final α, below which a stage may stop at that error
+_ESTIMATE_SPREAD = 300.0  # of C/α, at which estimating the potentials of exact transport begins
+_NEGLIGIBLE_WEIGHT = 1e-17  # lost to rounding in a sum of weights that is about 1
+_ROUNDING = 1e-13  # of a sum over all atoms: no smaller error or loss can be told from none
 _LARGEST_SCALING = 1e12  # its square times an entry of K that was flushed to zero is negligible
 _LIFT = 63  # bits by which K is raised, so that it uses the whole range of a float32
-_LARGEST_RADIUS = 64.0
+_LARGEST_RADIUS = 64.0  # of a Newton step in ln v, whose exponential must stay far from overflow
 
 
 class Entropic(NamedTuple):
@@ -83,18 +92,18 @@ def _rebuild(pair: Pair, old_alpha: float, alpha: float) -> None:
 
 
 @traced
-def _multiply_add(vectors: Any, factor: Vec, sums: Any) -> Any:
+def _multiply_add(vectors: tuple[Vec, ...], factor: Vec, sums: tuple[Vec, ...]) -> tuple[Vec, ...]:
     return tuple(so_far + vector * factor for so_far, vector in zip(sums, vectors, strict=True))
 
 
 @traced
-def _combination(factors: Any, vectors: Any) -> Vec:
+def _combination(factors: tuple[Vec, ...], vectors: tuple[Vec, ...]) -> Vec:
     first, *rest = (factor * vector for factor, vector in zip(factors, vectors, strict=True))
     return sum(rest, first)
 
 
 @jit
-def _load_rows(pair: Pair, rows: Any, at: int) -> Any:
+def _load_rows(pair: Pair, rows: tuple[int, int, int, int], at: int) -> tuple[Vec, ...]:
     first, second = _load_weights(pair, rows[0], at), _load_weights(pair, rows[1], at)
     return first, second, _load_weights(pair, rows[2], at), _load_weights(pair, rows[3], at)
 
@@ -138,14 +147,14 @@ def _balance_columns(pair: Pair) -> bool:
 @jit
 def _column_graph(pair: Pair) -> None:
     """The upper triangle of n PᵀP. The Hessian by ln v is the Laplacian of these weights."""
-    u, v, row = pair.vectors[_U], pair.vectors[_V], pair.vectors[_WEIGHTS]
+    u, v, row = pair.vectors[_U], pair.vectors[_V], pair.vectors[_COUPLING_ROW]
     for j in range(pair.m):
         fill(pair.square[j], pair.m, 0.0, 0.0)
     for i in range(pair.n):
         for at in range(0, pair.m, LANES):
             store(row, at, u[i] * _load_weights(pair, i, at) * load(v, at))
         for j in range(pair.m):
-            if pair.n * row[j] > 1e-17:  # at small α, most of P is negligible
+            if pair.n * row[j] > _NEGLIGIBLE_WEIGHT:  # at small α, most of P is negligible
                 add_scaled(pair.square[j], pair.n * row[j], row, j & -LANES, pair.m)
 
 
@@ -156,7 +165,7 @@ def _newton_direction(pair: Pair, damping: float) -> None:
     Nodes are eliminated one by one, and each pivot is formed as a sum of weights. Nothing is
     subtracted, so the nearly disconnected graphs of small α lose no digits.
     """
-    weights, step, leaks = pair.square, pair.vectors[_STEP], pair.vectors[_WEIGHTS]
+    weights, step, leaks = pair.square, pair.vectors[_STEP], pair.vectors[_LEAKS]
     for at in range(0, pair.m, LANES):
         store(step, at, 1 / pair.m - load(pair.vectors, (_COLUMN_SUMS, at)))
     fill(leaks, pair.m, damping, 0.0)
@@ -171,7 +180,7 @@ def _newton_direction(pair: Pair, damping: float) -> None:
         add_scaled(step, step[j], row, start, pair.m)
         add_scaled(leaks, leaks[j] * inverse, row, start, pair.m)
         for k in range(j + 1, pair.m):
-            if row[k] * inverse > 1e-17:
+            if row[k] * inverse > _NEGLIGIBLE_WEIGHT:
                 add_scaled(weights[k], row[k] * inverse, row, k & -LANES, pair.m)
         leaks[j] = inverse
     for j in range(pair.m - 1, -1, -1):
@@ -185,6 +194,7 @@ def _newton_step(pair: Pair, error: float, radius: float) -> float:
     u, v, step = pair.vectors[_U], pair.vectors[_V], pair.vectors[_STEP]
     old_u, old_v = pair.vectors[_OLD_U], pair.vectors[_OLD_V]
     _column_graph(pair)
+    # Damping in proportion to the error keeps the step near the radius, and fades at the end.
     _newton_direction(pair, 0.25 * error / (pair.m * radius))
     longest = mean = 0.0
     for j in range(pair.m):
@@ -201,7 +211,7 @@ def _newton_step(pair: Pair, error: float, radius: float) -> float:
         gains = broadcast(u, 0)
         for at in range(0, pair.n, LANES):
             gains += where(before(pair.n, at, u), log(load(u, at) / load(old_u, at)), 0)
-        if total(gains) / pair.n + length * mean > -1e-13 or length < 1e-6 * full_length:
+        if total(gains) / pair.n + length * mean > -_ROUNDING or length < 1e-6 * full_length:
             break
         length *= 0.25
     return min(2 * radius, _LARGEST_RADIUS) if length == full_length else max(length * longest, 1.0)
@@ -242,7 +252,7 @@ def estimate_potentials(pair: Pair, out: np.ndarray) -> None:
     g, v = pair.vectors[_G], pair.vectors[_V]
     fill(g, pair.m, 0.0, 0.0)
     fill(v, pair.m, 1.0, 1.0)
-    old_alpha = alpha = (pair.high - pair.low) / 300
+    old_alpha = alpha = (pair.high - pair.low) / _ESTIMATE_SPREAD
     for _ in range(3):
         _rebuild(pair, old_alpha, alpha)
         for steps_left in range(3, -1, -1):
@@ -263,7 +273,7 @@ def solve_entropic(settings: Entropic, pair: Pair) -> float:
     # The value moves by about the spread of C times the marginal error. Small values get a
     # relative tolerance, since normalising will scale them up.
     scale = min(1.0, max(abs(pair.mean), size / max(pair.n, pair.m)))
-    tolerance = min(max(0.1 * settings.tolerance * scale / spread, 1e-13), settings.tolerance)
+    tolerance = min(max(0.1 * settings.tolerance * scale / spread, _ROUNDING), settings.tolerance)
     # Below this α the exponents are rounding noise, and the value no longer changes.
     final_alpha = max(settings.alpha, 1e-12 * size)
 

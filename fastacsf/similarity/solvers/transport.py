@@ -6,6 +6,10 @@ tree, and the first edge to run dry around the resulting cycle leaves.
 
 Supplies are whole numbers, perturbed so that no edge of any tree has zero flow. Every pivot then
 improves the total, and the method ends however many similarities are tied.
+
+See Ahuja, Magnanti and Orlin, "Network Flows" (1993), chapter 11. Searching only some rows for the
+entering edge is what Bonneel, van de Panne, Paris and Heidrich, "Displacement interpolation using
+Lagrangian mass transport" (2011), also do.
 """
 
 import math
@@ -22,6 +26,8 @@ from .sinkhorn import estimate_potentials
 
 MAX_ATOMS = 1 << 14
 _WORTH_ESTIMATING = 5000  # entries of C, above which a few Sinkhorn steps halve the pivots
+_SEARCHED = 1500  # entries of C to search for each pivot: more find better ones, but take longer
+_NEGLIGIBLE_GAIN = 1e-12  # relative to C: the rounding that the potentials gather
 
 # Rows of `pair.vectors`, by node. A node's flow is that of the edge to its parent.
 _POTENTIAL, _FLOW, _PRICE = range(3)
@@ -31,6 +37,10 @@ _PARENT, _SIZE, _PLACE, _PREORDER, _SPARE = range(5)
 
 class Exact(NamedTuple):
     """The solver has no settings."""
+
+    @property
+    def tolerance(self) -> float:
+        return 0.0
 
     @property
     def weight_dtype(self) -> type:
@@ -205,12 +215,12 @@ def _pivot(pair: Pair, row: int, column: int, gain: float) -> None:
 def solve_exact(_: Exact, pair: Pair) -> float:
     n, m, unit = pair.n, pair.m, 2 * pair.n + 1
     _greedy_tree(pair, unit)
-    negligible = 1e-12 * max(abs(pair.low), abs(pair.high))
+    negligible = _NEGLIGIBLE_GAIN * max(abs(pair.low), abs(pair.high))
     of_columns = pair.vectors[_POTENTIAL, n:]
     store(of_columns, m, broadcast(of_columns, 0))
-    block, first, unimproved = min(n, max(1, 1500 // m)), 0, 0
+    rows, first, unimproved = min(n, max(1, _SEARCHED // m)), 0, 0
     while unimproved < n:
-        last = min(first + block, n)
+        last = min(first + rows, n)
         gain, row = _best_row(pair, first, last, of_columns)
         unimproved = unimproved + last - first if gain <= negligible else 0
         if gain > negligible:
