@@ -77,6 +77,16 @@ def test_drop_in_attributes(pair):
         mine.create([atoms, atoms], [[0]])
 
 
+def test_drop_in_has_the_same_attributes_and_refusals(pair):
+    for each in pair:
+        assert (each.average, each._atomic_numbers.tolist()) == ("off", [1, 6, 7, 8])
+        for keywords in ({"include": [-1]}, {"exclude": [-1]}, {"include": [3]}, {"include": []}):
+            with pytest.raises(ValueError):
+                each.derivatives(samples.named("H2O"), attach=True, **keywords)
+        with pytest.raises(ValueError, match="symbols"):
+            each.species = ["O", 4]
+
+
 def test_drop_in_derivatives(pair):
     water, methane = samples.named("H2O"), samples.named("CH4")
     for system, keywords in [
