@@ -31,6 +31,7 @@ class ClosePairs:
     def __init__(self, comparison: Comparison, threshold: float) -> None:
         self.comparison = comparison
         self.threshold = float(checked("threshold", threshold, ndim=0))
+        self.settings = {"threshold": self.threshold}
         # A little lower, so that a threshold of 1 finds exact copies.
         self._least = self.threshold - max(1e-12, 64 * np.finfo(comparison.setup.dtype).eps)
 
@@ -83,13 +84,19 @@ class ClosePairs:
         table = joined(found)
         return table[np.unique(self._keys(table), return_index=True)[1]]
 
+    def within(self, rows: slice, columns: slice, advance: Advance) -> np.ndarray:
+        return self.gather(self.search(rows, columns, advance))
+
+    def from_tables(self, tables: Iterable[np.ndarray]) -> Duplicates:
+        return self.result(self.gather(tables))
+
     def _keys(self, table: np.ndarray) -> np.ndarray:
         return table["first"] * self.comparison.shape[1] + table["second"]
 
     def find(self, shortlist: int | None, advance: Advance) -> Duplicates:
         if shortlist is None:
             self.announce_if_long()
-            found = self.result(self.gather(self.search(ALL, ALL, advance)))
+            found = self.from_tables(self.search(ALL, ALL, advance))
         else:
             length = checked_shortlist(self.comparison, shortlist, 1)
             lists = shortlisted(self.comparison, length, advance)
@@ -157,19 +164,19 @@ def _follow_first(pairs: np.ndarray, groups: np.ndarray) -> None:
             groups[second] = first
 
 
-def unique_from(comparison: Comparison, pairs: Duplicates) -> Unique:
-    side = comparison.left
-    if comparison.symmetric:
-        groups = np.arange(len(side))
-        _follow_first(pairs.indices, groups)
-        kept = np.flatnonzero(groups == np.arange(len(side)))
-    else:
-        groups = np.full(len(side), -1)
-        first, second = pairs.indices[np.argsort(-pairs.similarities, kind="stable")].T
-        copies, closest = np.unique(first, return_index=True)
-        groups[copies] = second[closest]
-        kept = np.flatnonzero(groups < 0)
-    return Unique(kept, side.ids(kept), groups).noting(side.atoms(kept), pairs.recall)
+def groups_of(
+    pairs: np.ndarray, similarities: np.ndarray, count: int, symmetric: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The `indices` and `groups` of a `Unique`, from the duplicates of `count` structures."""
+    if symmetric:
+        groups = np.arange(count)
+        _follow_first(pairs, groups)
+        return np.flatnonzero(groups == np.arange(count)), groups
+    groups = np.full(count, -1)
+    first, second = pairs[np.argsort(-similarities, kind="stable")].T
+    copies, closest = np.unique(first, return_index=True)
+    groups[copies] = second[closest]
+    return np.flatnonzero(groups < 0), groups
 
 
 def unique(
@@ -191,4 +198,6 @@ def unique(
     A `kernel` of None is best match. The other parameters are those of `near_duplicates`.
     """
     comparison = Comparison(kernel or BestMatchKernel(), X, Y, threads)
-    return unique_from(comparison, ClosePairs(comparison, threshold).find(shortlist, advance))
+    side, pairs = comparison.left, ClosePairs(comparison, threshold).find(shortlist, advance)
+    kept, groups = groups_of(pairs.indices, pairs.similarities, len(side), comparison.symmetric)
+    return Unique(kept, side.ids(kept), groups).noting(side.atoms(kept), pairs.recall)

@@ -1,5 +1,7 @@
 """Nearest neighbours: exact, or ranked exactly within a shortlist."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ..comparison import ALL, Comparison
@@ -17,7 +19,11 @@ class Best:
         self.comparison = comparison
         self.k = checked_count("k", k, 1, comparison.shape[1] - comparison.symmetric)
         self.table = np.zeros((comparison.shape[0], self.k), PAIR)
-        self.table["square"] = np.inf
+        self.table["first"], self.table["square"] = np.arange(len(self.table))[:, None], np.inf
+        self.settings = {"k": self.k}
+
+    def announce_if_long(self) -> None:
+        announce_if_long(self.comparison)
 
     def offer(self, table: np.ndarray) -> None:
         """Take a table with a row for each of some distinct queries."""
@@ -45,6 +51,18 @@ class Best:
             elif self.comparison.symmetric:
                 self.offer_matrix(cell.second, cell.first, cell.values.T, cell.squares.T)
             self.offer_matrix(cell.first, cell.second, cell.values, cell.squares)
+
+    def within(self, rows: slice, columns: slice, advance: Advance) -> np.ndarray:
+        """What one region alone gives: `k` pairs for each of its queries, padded with far ones."""
+        own = Best(self.comparison, self.k)
+        own.search(rows, columns, advance)
+        return own.table[own.table["square"][:, 0] < np.inf].ravel()
+
+    def from_tables(self, tables: Iterable[np.ndarray]) -> Neighbors:
+        """From those of `within`."""
+        for table in tables:
+            self.offer(table.reshape(-1, self.k))
+        return self.result()
 
     def result(self, recall: float | None = None) -> Neighbors:
         side, indices = self.comparison.right, self.table["second"].copy()
@@ -97,7 +115,7 @@ def nearest(
     comparison = Comparison(kernel, X, Y, threads)
     best = Best(comparison, k)
     if shortlist is None:
-        announce_if_long(comparison)
+        best.announce_if_long()
         best.search(ALL, ALL, advance)
         return best.result()
     shortlist = checked_shortlist(comparison, shortlist, best.k)
