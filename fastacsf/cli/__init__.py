@@ -8,10 +8,11 @@ import click
 
 from ..errors import InputError, MissingExtraError
 from ..version import __version__
-from .compare import kernel, nearest, select
+from .compare import kernel
 from .featurize import featurize
 from .info import info
 from .plot import plot
+from .search import nearest, select, unique
 from .stopping import Stopped, stop_on_signals
 from .upkeep import merge, verify
 from .warmup import warmup
@@ -23,7 +24,7 @@ def command() -> None:
     """Atom-centred symmetry functions and structure kernels."""
 
 
-for _subcommand in (featurize, info, verify, merge, kernel, select, nearest, plot, warmup):
+for _subcommand in (featurize, info, verify, merge, kernel, select, nearest, unique, plot, warmup):
     command.add_command(_subcommand)
 
 
