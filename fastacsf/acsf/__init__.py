@@ -1,1 +1,1 @@
-"""Atom-centred symmetry functions: terms, formulas and the kernels that sum them. Knows no file."""
+"""Atom-centred symmetry functions: terms, formulas and the loops that sum them. Knows no file."""

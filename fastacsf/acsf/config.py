@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 from ..errors import InputError, check_choice
 from .terms.base import Term
@@ -11,7 +10,7 @@ from .terms.base import Term
 def to_json(species: Sequence[str], terms: Sequence[Term], dtype: str, pair_order: str) -> str:
     """JSON with one line for each setting of each term."""
 
-    def members(settings: dict[str, Any], indent: str) -> str:
+    def members(settings: dict[str, object], indent: str) -> str:
         return f",\n{indent}".join(f'"{k}": {json.dumps(v)}' for k, v in settings.items())
 
     head = members({"species": species, "dtype": dtype, "pair_order": pair_order}, "  ")
@@ -22,17 +21,21 @@ def to_json(species: Sequence[str], terms: Sequence[Term], dtype: str, pair_orde
     return f'{{\n  {head},\n  "terms": [\n{listed}\n  ]\n}}\n'
 
 
-def _term(number: int, settings: Any) -> Term:
+def _term(number: int, settings: dict) -> Term:
     try:
         keywords = dict(settings)
         name = keywords.pop("type", None)
-        check_choice("type", name, Term.types)
+        if name not in Term.types:
+            raise InputError(
+                f"type must be one of {', '.join(Term.types)}, not {name!r}. "
+                "A term of your own is known once its module is imported"
+            )
         return Term.types[name](**keywords)
     except (TypeError, ValueError) as error:
         raise InputError(f"term {number}: {error}") from None
 
 
-def from_json(text: str | bytes) -> dict[str, Any]:
+def from_json(text: str | bytes) -> dict:
     """The keywords of `ACSF`."""
     try:
         settings = json.loads(text)

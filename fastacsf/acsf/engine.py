@@ -10,7 +10,8 @@ from ..data.blocks import BlockMatrix
 from ..data.elements import SYMBOLS, atomic_number
 from ..data.structures import Structures, as_structures
 from ..errors import InputError
-from ..neighbors.search import Loop, Walk
+from ..neighbors.search import Walk
+from ..runtime.parallel import Loop
 from .centers import Centers, resolve_centers
 from .loops.output import Drafts, Output
 from .loops.values import compute_values, values_record
@@ -25,18 +26,13 @@ if TYPE_CHECKING:
 
 StructuresLike: TypeAlias = "Structures | Atoms | Iterable[Atoms]"
 
-_STEEPEST_IN_FLOAT32 = 32
-"""Steeper functions would miss the promised 1e-5, so they run in float64 and are rounded after."""
-
 _UNKNOWN = 255
 
 
 class Engine:
     def __init__(self, layout: Layout, dtype: np.dtype) -> None:
         terms = [placement.term for placement in layout.placements]
-        steep = any(
-            t.steepness > _STEEPEST_IN_FLOAT32 or t.cutoff_function == "hard" for t in terms
-        )
+        steep = any(term.needs_float64 for term in terms)
         self.species, self.dtype = layout.species, dtype
         self.n_features, self.edges = layout.n_features, layout.edges
         self.working_dtype = np.dtype(np.float64) if steep else dtype

@@ -1,12 +1,15 @@
 """The symmetry functions of an n2p2 `input.nn`, as terms in n2p2's own column order."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from ..data.elements import SYMBOLS, atomic_number
 from ..errors import InputError, naming
 from .terms.base import Term
 from .terms.families import BehlerAngular, CompactAngular, CompactRadial, Radial
+
+Keywords: TypeAlias = dict[str, Any]
 
 _CUTOFFS = (
     "hard",
@@ -42,7 +45,7 @@ def _number(word: str) -> float:
         raise InputError(f"{word!r} is not a number") from None
 
 
-def _fields(words: list[str]) -> tuple[int, dict[str, Any]]:
+def _fields(words: list[str]) -> tuple[int, Keywords]:
     """The type of a function, and its parameters by name."""
     if len(words) < 2 or not words[1].isdecimal() or int(words[1]) not in _FIELDS:
         raise InputError(f"the supported types are {', '.join(map(str, sorted(_FIELDS)))}")
@@ -52,7 +55,7 @@ def _fields(words: list[str]) -> tuple[int, dict[str, Any]]:
         given = [*given, "0"]
     if len(given) != len(names):
         raise InputError(f"type {kind} takes {', '.join(names)}")
-    readers: dict[str, Any] = {"e1": atomic_number, "e2": atomic_number, "subtype": str}
+    readers: dict[str, Callable] = {"e1": atomic_number, "e2": atomic_number, "subtype": str}
     fields = {
         name: readers.get(name, _number)(word) for name, word in zip(names, given, strict=True)
     }
@@ -63,12 +66,10 @@ def _fields(words: list[str]) -> tuple[int, dict[str, Any]]:
     return kind, fields
 
 
-def _term(
-    center: str, kind: int, f: dict[str, Any], cutoff: tuple[str, float], unit: float
-) -> Term:
+def _term(center: str, kind: int, f: Keywords, cutoff: tuple[str, float], unit: float) -> Term:
     neighbors = [f[name] for name in ("e1", "e2") if name in f]
     rc = f["rc"] * unit
-    common: dict[str, Any] = {
+    common: Keywords = {
         "center": center,
         "neighbors": neighbors or None,
         "weighted": not neighbors,

@@ -23,8 +23,9 @@ class Gradient(NamedTuple):
 
 
 def _concatenate(parts: Sequence[Derivatives]) -> Derivatives:
-    if not any(isinstance(part, BlockMatrix) for part in parts):
-        return np.concatenate(parts)
+    arrays = [part for part in parts if not isinstance(part, BlockMatrix)]
+    if len(arrays) == len(parts):
+        return np.concatenate(arrays)
     matrices = [p if isinstance(p, BlockMatrix) else BlockMatrix.of_dense(p) for p in parts]
     return BlockMatrix.concatenate(matrices)
 

@@ -7,6 +7,7 @@ subsequence of the candidates, so they come out sorted by species for free.
 import math
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..data.elements import SYMBOLS
 from ..runtime.jit import Record, jit
@@ -28,7 +29,7 @@ _TESTED_AT_ONCE = 32  # atoms, with one bit of an integer each
 Slots = tuple[int, int]
 """A range of the cell list's `order`."""
 
-RUNS = {
+RUNS: dict[str, DTypeLike] = {
     "count": "i8",
     "runs": "i8",
     "run_start": ("u4", len(SYMBOLS) + 2),

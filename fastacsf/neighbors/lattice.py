@@ -1,13 +1,13 @@
 """Small-vector algebra, and the choice of a good basis for a periodic cell."""
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from ..runtime.jit import jit
 
-Point: TypeAlias = tuple[Any, Any, Any]
+Point: TypeAlias = tuple[float, float, float]
 
 
 @jit

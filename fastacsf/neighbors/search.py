@@ -2,20 +2,17 @@
 
 import copy
 import math
-from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 
 from ..data.ragged import owner_of
 from ..data.structures import Structures
+from ..runtime.parallel import Loop
 from ..runtime.scratch import scratch
 from ..runtime.threads import resolve_threads
 from .bins import SMALL_MOLECULE, Batch, build_cell_list, empty_cell_list
 from .candidates import MAX_NEIGHBORS
 from .walk import CROWDED, NO_FAULT, REPORT, Search, count_neighbors, walker_record
-
-Loop: TypeAlias = Callable[[tuple, int], None]
 
 _NO_REPORT = np.array([(NO_FAULT, 0, 0, 0, math.inf)], REPORT)
 _NO_CELL_LIST = empty_cell_list(0, 0)

@@ -58,9 +58,13 @@ class Search(NamedTuple):
 def walker_record(dtype: np.dtype) -> np.dtype:
     counters = dict.fromkeys(("thread", "visit", "last_visit", "structure", "key"), "i8")
     center = dict.fromkeys(("row", "atom", "species"), "i8")
-    seen = {"isolated": "i8", "shortest_squared": (dtype, width_of(dtype))}
     return record(
-        **counters, **center, **seen, candidates=CANDIDATES, neighbors=neighbor_record(dtype)
+        **counters,
+        **center,
+        isolated="i8",
+        shortest_squared=(dtype, width_of(dtype)),
+        candidates=CANDIDATES,
+        neighbors=neighbor_record(dtype),
     )
 
 

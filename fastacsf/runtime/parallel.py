@@ -1,8 +1,8 @@
-"""The `prange` driver that spreads any kernel over threads.
+"""The `prange` driver that spreads any loop over threads.
 
-A kernel is a serial `work(job, thread)` that takes pieces of `job` from a shared counter until
+A loop is a serial `work(job, thread)` that takes shares of `job` from a shared counter until
 none are left, so the load balances by real cost. The driver reaches it through a pointer. Each
-kernel is therefore compiled once, and the same machine code also runs on plain threads wherever
+loop is therefore compiled once, and the same machine code also runs on plain threads wherever
 Numba's pool is unsafe: OpenMP kills forked children, and the workqueue layer aborts when two
 Python threads enter it.
 """
@@ -13,17 +13,22 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import cache
+from typing import TypeAlias
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba import njit, prange, types
-from numba.core import cgutils
 from numba.extending import intrinsic
+from threadpoolctl import threadpool_limits
 
+from .internals import Context, Dispatcher, Kind, Lowering, Signature, Typing, Values, cgutils
 from .jit import cached, entry, jit
 from .pointers import fetch_add
+
+Loop: TypeAlias = Callable[[tuple, int], None]
+"""`loop(job, threads)`"""
 
 _WORKER = ir.FunctionType(cgutils.intp_t, [cgutils.intp_t, cgutils.intp_t])
 _Worker = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_ssize_t, ctypes.c_ssize_t)
@@ -32,8 +37,10 @@ _IMPORTING_PROCESS = os.getpid()
 
 
 @intrinsic
-def _call(_: Any, worker: Any, job: Any, thread: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+def _call(_: Typing, worker: Kind, job: Kind, thread: Kind) -> Lowering:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         return builder.call(builder.inttoptr(values[0], _WORKER.as_pointer()), values[1:])
 
     return types.intp(types.intp, types.intp, types.intp), emit
@@ -57,14 +64,16 @@ def share_of(count: int, step: int, claimed: np.ndarray) -> Iterator[int]:
             yield index
 
 
-def _binder(work: Any) -> Any:
+def _binder(work: Dispatcher) -> Dispatcher:
     """Compile `bind(job, space)`, which copies a job there and returns both addresses."""
 
     @intrinsic
-    def export(typing: Any, job: Any, space: Any) -> Any:
+    def export(typing: Typing, job: Kind, space: Kind) -> Lowering:
         call = types.Dispatcher(work).get_call_type(typing, (job, types.intp), {})
 
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        def emit(
+            context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+        ) -> ir.Value:
             compiled, layout = work.overloads[call.args], values[0].type
             assert context.get_abi_sizeof(layout) <= _JOB_BYTES
             context.add_linking_libs([compiled.library])
@@ -85,7 +94,7 @@ def _binder(work: Any) -> Any:
 
         return types.UniTuple(types.intp, 2)(job, space), emit
 
-    def bind(job: Any, space: np.ndarray) -> tuple[int, int]:
+    def bind(job: tuple, space: np.ndarray) -> tuple[int, int]:
         return export(job, space)
 
     bind.__module__, bind.__qualname__ = work.py_func.__module__, work.py_func.__qualname__
@@ -97,7 +106,15 @@ def _may_use_pool() -> bool:
     return not forked and threading.current_thread() is threading.main_thread()
 
 
+@cache
+def _start_pool() -> None:
+    """Numba sets OpenMP's thread count as it starts, and PyTorch reads its own from there."""
+    with threadpool_limits(limits=None):
+        numba.get_num_threads()
+
+
 def _run_on_pool(worker: int, job: int, threads: int) -> bool:
+    _start_pool()
     failed, before = np.zeros(threads, np.intp), numba.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     try:
@@ -107,11 +124,11 @@ def _run_on_pool(worker: int, job: int, threads: int) -> bool:
     return bool(failed.any())
 
 
-def parallel(work: Callable[[Any, int], None]) -> Callable[[Any, int], None]:
+def parallel(work: Callable[..., None]) -> Loop:
     """Turn `work(job, thread)` into `run(job, threads)`. A job is a tuple of arrays and numbers."""
     bind = _binder(jit(work))
 
-    def run(job: Any, threads: int) -> None:
+    def run(job: tuple, threads: int) -> None:
         space = np.empty(_JOB_BYTES, np.uint8)
         worker, address = bind(job, space)
         if threads == 1:

@@ -1,14 +1,17 @@
 """Addresses of array elements, and the one atomic operation that threads share work by."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from .internals import Context, Kind, Lowering, Signature, Typing, Values, cgutils
 
-def address(context: Any, builder: Any, kinds: Any, values: Any, width: int = 0) -> ir.Value:
+
+def address(
+    context: Context, builder: ir.IRBuilder, kinds: Sequence[Kind], values: Values, width: int = 0
+) -> ir.Value:
     """A pointer to `array[index]`, or to the `width` elements from there."""
     array = context.make_array(kinds[0])(context, builder, values[0])
     several = isinstance(kinds[1], types.BaseTuple)
@@ -28,10 +31,12 @@ def address(context: Any, builder: Any, kinds: Any, values: Any, width: int = 0)
 
 
 @intrinsic
-def fetch_add(_: Any, counters: Any, index: Any, amount: Any) -> Any:
+def fetch_add(_: Typing, counters: Kind, index: Kind, amount: Kind) -> Lowering:
     """Add to `counters[index]` atomically, and return its earlier value."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         step = context.cast(builder, values[2], amount, counters.dtype)
         pointer = address(context, builder, signature.args, values)
         return builder.atomic_rmw("add", pointer, step, "monotonic")

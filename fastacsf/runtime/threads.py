@@ -4,11 +4,14 @@ import math
 import operator
 import os
 from functools import cache
+from itertools import product
+from numbers import Integral
 from pathlib import Path
 
 from ..errors import InputError
 
 MAX_THREADS = 4096
+_CPU_MOUNTS = ("cpu,cpuacct", "cpuacct,cpu", "cpu")
 _VARIABLES = ("SLURM_CPUS_PER_TASK", "OMP_NUM_THREADS", "NUMBA_NUM_THREADS")
 
 
@@ -26,8 +29,10 @@ def cgroup_quota(root: Path = Path("/")) -> int | None:
     for line in _words(root / "proc/self/cgroup"):
         controllers, _, group = line.partition(":")[2].partition(":")
         own = Path(group.lstrip("/"))
-        for level in (own, *own.parents):
-            folder = root / "sys/fs/cgroup" / controllers / level
+        # Version 1 may list its controllers in another order than their mount has.
+        mounts = [controllers, *_CPU_MOUNTS] if "cpu" in controllers.split(",") else [controllers]
+        for mount, level in product(mounts, (own, *own.parents)):
+            folder = root / "sys/fs/cgroup" / mount / level
             names = ("cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
             words = [word for name in names for word in _words(folder / name)]
             if len(words) == 2 and words[0].isdecimal():
@@ -51,7 +56,7 @@ def default_threads() -> tuple[int, str]:
 def resolve_threads(threads: int | None, useful: int = MAX_THREADS) -> int:
     """The threads to start for a job that could keep at most `useful` of them busy."""
     if threads is None:
-        return 1 if useful <= 1 else min(default_threads()[0], useful)
-    if not hasattr(threads, "__index__") or not 1 <= threads <= MAX_THREADS:
+        return 1 if useful <= 1 else min(default_threads()[0], int(useful))
+    if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
         raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
-    return max(1, min(operator.index(threads), useful))
+    return max(1, min(int(threads), int(useful)))

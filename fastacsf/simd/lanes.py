@@ -7,18 +7,26 @@ one definition also runs on NumPy arrays and on the dual numbers that give its s
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from numbers import Real
+from typing import NoReturn, Self
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+
+from ..runtime.internals import cgutils
 
 INT32 = ir.IntType(32)
+NO_BRANCHES = (
+    "a formula runs on many numbers at once, so it cannot use if, and, min or max; "
+    "use where, &, minimum or maximum"
+)
 
 
-def _arithmetic(instruction: str, reflected: bool = False) -> Callable[[Lanes, Any], Lanes]:
-    def emit(self: Lanes, other: Any) -> Lanes:
-        if not isinstance(other, Lanes | int | float):
+def _arithmetic(
+    instruction: str, reflected: bool = False
+) -> Callable[[Lanes, Lanes | float], Lanes]:
+    def emit(self: Lanes, other: Lanes | float) -> Lanes:
+        if not isinstance(other, Lanes | Real):
             return NotImplemented
         operands = [self.value, self.like(other).value]
         left, right = operands[::-1] if reflected else operands
@@ -28,14 +36,30 @@ def _arithmetic(instruction: str, reflected: bool = False) -> Callable[[Lanes, A
     return emit
 
 
-def _comparison(symbol: str) -> Callable[[Lanes, Any], Lanes]:
-    def emit(self: Lanes, other: Any) -> Lanes:
+def _comparison(symbol: str) -> Callable[[Lanes, Lanes | float], Lanes]:
+    def emit(self: Lanes, other: Lanes | float) -> Lanes:
+        if not isinstance(other, Lanes | Real):
+            return NotImplemented
         return self.wrap(self.builder.fcmp_ordered(symbol, self.value, self.like(other).value))
 
     return emit
 
 
-class Lanes:
+class Powers:
+    """Gives a kind of number the `**` of `maths.power`."""
+
+    def __pow__(self, exponent: object) -> Self:
+        from .maths import power  # which is built on the classes that use this one
+
+        return power(self, exponent)
+
+    def __rpow__(self, base: object) -> Self:
+        from .maths import power
+
+        return power(base, self)
+
+
+class Lanes(Powers):
     """One vector of floats, or of the booleans that a comparison gives."""
 
     __array_ufunc__ = None  # makes `numpy scalar * Lanes` call our reflected operator
@@ -61,8 +85,14 @@ class Lanes:
     def __and__(self, other: Lanes) -> Lanes:
         return self.wrap(self.builder.and_(self.value, other.value))
 
-    def __pow__(self, exponent: int) -> Lanes:
-        return self if exponent == 1 else self ** (exponent - 1) * self
+    def __or__(self, other: Lanes) -> Lanes:
+        return self.wrap(self.builder.or_(self.value, other.value))
+
+    def __invert__(self) -> Lanes:
+        return self.wrap(self.builder.not_(self.value))
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError(NO_BRANCHES)
 
     @property
     def width(self) -> int:

@@ -1,17 +1,23 @@
 """Counting and listing the true lanes of a comparison, and keeping only those."""
 
-from typing import Any
-
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ..runtime.internals import (
+    Context,
+    Kind,
+    Lowering,
+    Signature,
+    Typing,
+    Values,
+    cgutils,
+)
 from ..runtime.jit import jit
 from ..runtime.pointers import address
 from .lanes import INT32, Lanes, call_llvm, splat
-from .vectors import VECTOR_BYTES
+from .vectors import VECTOR_BYTES, Vec
 
 _WORDS = ir.VectorType(ir.FloatType(), 8)
 
@@ -20,7 +26,7 @@ _MASK_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bito
 _SET_LANES = np.argsort(~_MASK_BITS, kind="stable").astype(np.uint8)
 
 
-def _set_lanes(builder: Any, mask: ir.Value) -> tuple[ir.Value, ir.Value]:
+def _set_lanes(builder: ir.IRBuilder, mask: ir.Value) -> tuple[ir.Value, ir.Value]:
     """For a mask of at most eight lanes: eight 32-bit positions, and how many of them count."""
     name = "fastacsf.set_lanes"
     table = builder.module.globals.get(name) or cgutils.global_constant(
@@ -33,13 +39,15 @@ def _set_lanes(builder: Any, mask: ir.Value) -> tuple[ir.Value, ir.Value]:
 
 
 @intrinsic
-def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any:
+def append_lanes(_: Typing, indices: Kind, count: Kind, mask: Kind, start: Kind) -> Lowering:
     """Append `start + lane` for each true lane to `indices[:count]`, and return the new count.
 
     The array holds 32-bit integers, and needs a vector's width of room beyond the last one kept.
     """
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         total = context.cast(builder, values[1], count, types.intp)
         first = context.cast(builder, values[3], start, indices.dtype)
         flags, step = Lanes(builder, values[2]), min(8, mask.width)
@@ -55,10 +63,12 @@ def append_lanes(_: Any, indices: Any, count: Any, mask: Any, start: Any) -> Any
 
 
 @intrinsic
-def compress(_: Any, vector: Any, mask: Any) -> Any:
+def compress(_: Typing, vector: Kind, mask: Kind) -> Lowering:
     """The lanes where the mask is true, moved to the front. The others hold any of its values."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         if VECTOR_BYTES == 64:  # only there does LLVM's own become one instruction
             name = f"experimental.vector.compress.v{vector.width}f{vector.element.bitwidth}"
             return call_llvm(builder, name, values[0].type, *values, values[0])
@@ -75,26 +85,28 @@ def compress(_: Any, vector: Any, mask: Any) -> Any:
 
 
 @intrinsic
-def bits_of(_: Any, mask: Any) -> Any:
+def bits_of(_: Typing, mask: Kind) -> Lowering:
     """The mask as a whole number, with lane 0 in the lowest bit."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         return builder.zext(builder.bitcast(values[0], ir.IntType(mask.width)), cgutils.intp_t)
 
     return types.intp(mask), emit
 
 
 @intrinsic
-def count_bits(_: Any, bits: Any) -> Any:
+def count_bits(_: Typing, bits: Kind) -> Lowering:
     return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
 
 
 @intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
+def lowest_bit(_: Typing, bits: Kind) -> Lowering:
     """The position of the lowest set bit, or 64."""
     return types.int64(types.int64), lambda _, builder, __, v: builder.cttz(v[0], cgutils.false_bit)
 
 
 @jit
-def count_true(mask: Any) -> int:
+def count_true(mask: Vec) -> int:
     return count_bits(bits_of(mask))

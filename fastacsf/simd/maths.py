@@ -1,51 +1,59 @@
 """Elementary functions of NumPy arrays, SIMD vectors and dual numbers alike.
 
 Numba calls the scalar C library for `exp`, `log` and `cos`, one lane at a time. The vector
-versions here are polynomials, fitted when a kernel is compiled to the precision that it runs in.
+versions here are polynomials, fitted when a loop is compiled to the precision that it runs in.
 """
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import cache, reduce, singledispatch
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from .dual import Dual
+from .dual import Dual, Number
 from .lanes import Lanes
 from .vectors import fold, traced
 
 LOG2_E = math.log2(math.e)
+_MOST_MULTIPLIED = 64
 TINY = 1e-30
 """Keeps a root, logarithm or division finite where its argument is exactly zero."""
 
 
 @cache
-def _fit(function: Callable[[Any], Any], low: float, high: float, degree: int) -> list[Any]:
+def _fit(function: Callable[[Number], Number], low: float, high: float, degree: int) -> list:
     series = Chebyshev.interpolate(function, degree, (low, high))
     return series.convert(kind=Polynomial).coef.tolist()
 
 
 def _approximate(
-    function: Callable[[Any], Any], x: Lanes, low: float, high: float, degrees: tuple[int, int]
+    function: Callable[[Number], Number],
+    x: Lanes,
+    low: float,
+    high: float,
+    degrees: tuple[int, int],
 ) -> Lanes:
     """`function` on [low, high], by a polynomial of the float32 or the float64 degree."""
-    return polynomial(x, _fit(function, low, high, degrees[x.dtype == np.float64]))
+    degree = degrees[0] if x.dtype == np.float32 else degrees[1]
+    return polynomial(x, _fit(function, low, high, degree))
 
 
-def polynomial(x: Any, coefficients: Sequence[float]) -> Any:
+def polynomial(x: Number, coefficients: Sequence[float]) -> Number:
     """Lowest power first."""
     return reduce(lambda total, term: total * x + term, reversed(coefficients))
 
 
 @traced
-def where(mask: Any, if_true: Any, if_false: Any) -> Any:
+@singledispatch
+def where(mask: Number, if_true: Number, if_false: Number) -> Number:
     if isinstance(if_true, Dual) or isinstance(if_false, Dual):
         first, second = Dual.of(if_true), Dual.of(if_false)
         names = first.slopes | second.slopes
         value = where(mask, first.value, second.value)
-        slopes = {n: where(mask, value.like(first.slope(n)), second.slope(n)) for n in names}
+        like = value.like if isinstance(value, Lanes) else np.asarray
+        slopes = {n: where(mask, like(first.slope(n)), second.slope(n)) for n in names}
         return Dual(value, **slopes)
     if not isinstance(mask, Lanes):
         return np.where(mask, if_true, if_false)
@@ -54,32 +62,33 @@ def where(mask: Any, if_true: Any, if_false: Any) -> Any:
 
 
 @traced
-def maximum(x: Any, y: Any) -> Any:
+def maximum(x: Number, y: Number) -> Number:
     return where(x > y, x, y)
 
 
 @traced
-def minimum(x: Any, y: Any) -> Any:
+def minimum(x: Number, y: Number) -> Number:
     return where(x < y, x, y)
 
 
 @traced
-def lane_min(vector: Any) -> Any:
+def lane_min(vector: Number) -> Number:
     return fold(vector, minimum)
 
 
 @traced
-def lane_max(vector: Any) -> Any:
+def lane_max(vector: Number) -> Number:
     return fold(vector, maximum)
 
 
-def absolute(x: Any) -> Any:
+@singledispatch
+def absolute(x: Number) -> Number:
     return where(x < 0, -x, x) if isinstance(x, Dual) else abs(x)
 
 
 @traced
 @singledispatch
-def sqrt(x: Any) -> Any:
+def sqrt(x: Number) -> Number:
     return np.sqrt(x)
 
 
@@ -95,7 +104,7 @@ def _(x: Dual) -> Dual:
 
 
 @singledispatch
-def exp2(x: Any) -> Any:
+def exp2(x: Number) -> Number:
     """2ˣ. Vectors give zero below √(smallest float), so that no product is a slow denormal."""
     return np.exp2(x)
 
@@ -118,18 +127,25 @@ def _(x: Dual) -> Dual:
     return x.chain(value, value * math.log(2))
 
 
+def bounded_exp2(x: Number) -> Number:
+    """For an exponent of any size. A vector's 2ˣ would wrap round where it should be huge."""
+    value = Dual.of(x).value
+    largest = np.finfo(value.dtype if isinstance(value, Lanes) else float).maxexp // 2
+    return exp2(minimum(x, largest))
+
+
 @traced
-def exp(x: Any) -> Any:
+def exp(x: Number) -> Number:
     return exp2(x * LOG2_E)
 
 
 @traced
 @singledispatch
-def log(x: Any) -> Any:
+def log(x: Number) -> Number:
     return np.log(x)
 
 
-def _log_series(square: Any) -> Any:
+def _log_series(square: Number) -> Number:
     return 2 * np.arctanh(np.sqrt(square)) / np.sqrt(square)
 
 
@@ -152,13 +168,14 @@ def _(x: Dual) -> Dual:
     return x.chain(log(x.value), 1 / x.value)
 
 
-def _cosine_over_parabola(square: Any) -> Any:
+def _cosine_over_parabola(square: Number) -> Number:
     # cos(πx/2) = sin(π(1 − x)/2), which keeps its digits next to the root at x = 1
     x = np.sqrt(square)
     return np.pi / 2 * np.sinc((1 - x) / 2) / (1 + x)
 
 
-def quarter_cosine(x: Any) -> Any:
+@singledispatch
+def quarter_cosine(x: Number) -> Number:
     """cos(πx/2) for |x| ≤ 1, exactly zero at both ends."""
     if isinstance(x, Dual):
         slope = -math.pi / 2 * quarter_cosine(1 - abs(x.value))
@@ -170,7 +187,7 @@ def quarter_cosine(x: Any) -> Any:
 
 
 @singledispatch
-def cos(x: Any) -> Any:
+def cos(x: Number) -> Number:
     return np.cos(x)
 
 
@@ -185,11 +202,15 @@ def _(x: Dual) -> Dual:
     return x.chain(cos(x.value), cos(x.value + math.pi / 2))
 
 
-def _arctan_series(square: Any) -> Any:
+def sin(x: Number) -> Number:
+    return cos(x - math.pi / 2)
+
+
+def _arctan_series(square: Number) -> Number:
     return np.arctan(np.sqrt(square)) / np.sqrt(square)
 
 
-def first_quadrant_angle(y: Any, x: Any) -> Any:
+def first_quadrant_angle(y: Number, x: Number) -> Number:
     """atan2(y, x) for x, y ≥ 0."""
     if not isinstance(x, Lanes):
         return np.arctan2(y, x)
@@ -202,7 +223,7 @@ def first_quadrant_angle(y: Any, x: Any) -> Any:
 
 
 @singledispatch
-def whole_power(x: Any, exponent: Any) -> Any:
+def whole_power(x: Number, exponent: Number) -> Number:
     """x to a whole power that is the same in every lane."""
     return x**exponent
 
@@ -211,6 +232,34 @@ whole_power.register(Lanes, Lanes.whole_power)
 
 
 @whole_power.register
-def _(x: Dual, exponent: Any) -> Dual:
+def _(x: Dual, exponent: Number) -> Dual:
     lower = whole_power(x.value, exponent - 1)
     return x.chain(lower * x.value, exponent * lower)
+
+
+def _lanes_power(base: Lanes, exponent: Lanes) -> Lanes:
+    """Like NumPy's: a negative base needs a whole exponent, whose parity gives the sign."""
+    size = bounded_exp2(exponent * log(abs(base)) * LOG2_E)
+    at_zero = where(exponent > 0, base.like(0), where(exponent < 0, base.like(math.inf), 1))
+    half = 0.5 * exponent
+    odd_or_nan = where(exponent.call("rint") == exponent, -size, math.nan)
+    negative = where(half.call("rint") == half, size, odd_or_nan)
+    return where(base > 0, size, where(base < 0, negative, at_zero))
+
+
+def power(base: Number, exponent: Number) -> Number:
+    """`base ** exponent`. A small whole constant costs only multiplications."""
+    if isinstance(exponent, Dual):
+        return exp2(exponent * log(base) * LOG2_E)
+    if isinstance(exponent, int | float | np.number):
+        if exponent == 0.5:
+            return sqrt(base)
+        if float(exponent).is_integer() and abs(float(exponent)) <= _MOST_MULTIPLIED:
+            if exponent == 0:
+                return 0 * base + 1
+            product = reduce(operator.mul, [base] * abs(int(float(exponent))))
+            return 1 / product if exponent < 0 else product
+    if isinstance(base, Dual):
+        return base.chain(base.value**exponent, exponent * base.value ** (exponent - 1))
+    like = (base if isinstance(base, Lanes) else exponent).like
+    return _lanes_power(like(base), like(exponent))

@@ -3,13 +3,20 @@
 import math
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ..runtime.internals import (
+    Context,
+    Kind,
+    Lowering,
+    Signature,
+    Typing,
+    Values,
+    cgutils,
+)
 from ..runtime.pointers import address
 from .lanes import Lanes, splat
 from .maths import where
@@ -33,12 +40,16 @@ def _join(vectors: Sequence[Lanes]) -> Lanes:
     return vectors[0]
 
 
-def _entry(context: Any, builder: Any, kind: Any, indices: ir.Value, at: ir.Value) -> ir.Value:
+def _entry(
+    context: Context, builder: ir.IRBuilder, kind: Kind, indices: ir.Value, at: ir.Value
+) -> ir.Value:
     index = builder.load(address(context, builder, (kind, types.intp), (indices, at)))
     return context.cast(builder, index, kind.dtype, types.intp)
 
 
-def _run(context: Any, builder: Any, kind: Any, matrix: ir.Value, cell: Any, width: int) -> Lanes:
+def _run(
+    context: Context, builder: ir.IRBuilder, kind: Kind, matrix: ir.Value, cell: Values, width: int
+) -> Lanes:
     """The `width` entries of a matrix from a cell on."""
     kinds, index = (kind, types.UniTuple(types.intp, 2)), cgutils.pack_array(builder, cell)
     pointer = address(context, builder, kinds, (matrix, index), width)
@@ -65,8 +76,8 @@ def _sum_steps(sums: list[Lanes], step: int) -> Lanes:
 
 @intrinsic
 def row_products(
-    _: Any, lefts: Any, left_rows: Any, rights: Any, right_rows: Any, start: Any, stop: Any
-) -> Any:
+    _: Typing, lefts: Kind, left_rows: Kind, rights: Kind, right_rows: Kind, start: Kind, stop: Kind
+) -> Lowering:
     """The vector, by i and then j, of Σ left[left_rows[0] + i, t] × right[right_rows[0] + j, t].
 
     The sum runs over the pairs of matrices in the tuples `lefts` and `rights`, and over t from
@@ -82,7 +93,9 @@ def row_products(
     packed, repeated = sorted(sides)
     step, long_side = min(native(dtype).width // packed, repeated), int(sides[0] < sides[1])
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         first, last = (context.cast(builder, values[i], kinds[i], types.intp) for i in (4, 5))
         tops = [_entry(context, builder, kinds[i], values[i], first.type(0)) for i in (1, 3)]
 
@@ -117,8 +130,15 @@ def row_products(
 
 @intrinsic
 def paired_products(
-    _: Any, table: Any, columns: Any, pairs: Any, right: Any, rows: Any, start: Any, stop: Any
-) -> Any:
+    _: Typing,
+    table: Kind,
+    columns: Kind,
+    pairs: Kind,
+    right: Kind,
+    rows: Kind,
+    start: Kind,
+    stop: Kind,
+) -> Lowering:
     """Like `row_products`, where left[i, t] is table[pairs[0][t], i] × table[pairs[1][t], i].
 
     A register holds all i of one t, so no lane is wasted and none is left to add up.
@@ -126,7 +146,9 @@ def paired_products(
     height, width = columns.shape[0], rows.shape[0]
     kinds = table, columns, pairs, right, rows, start, stop
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         first, last = (context.cast(builder, values[i], kinds[i], types.intp) for i in (5, 6))
         column, top = (_entry(context, builder, kinds[i], values[i], first.type(0)) for i in (1, 4))
         zeros = context.get_constant_null(Vector(table.dtype, height))

@@ -1,25 +1,34 @@
-"""The SIMD vector as a Numba type, and the bridge that lets kernels call formulas on it."""
+"""The SIMD vector as a Numba type, and the bridge that lets loops call formulas on it."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core.registry import cpu_target
-from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, models, register_model
 from numpy.typing import DTypeLike
 
-from ..runtime.cache import processor_features
+from ..runtime.internals import (
+    Context,
+    Kind,
+    ModelManager,
+    Signature,
+    Values,
+    declare,
+    processor_features,
+    target_context,
+)
 from .lanes import Lanes, splat
 
 Vec: TypeAlias = Any
-"""A SIMD vector inside a kernel."""
+"""A SIMD vector inside a loop."""
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Traced: TypeAlias = Lanes | tuple
+
+Function = TypeVar("Function", bound=Callable)
 
 # LLVM splits a vector that is wider than the registers, as on Arm's NEON.
 VECTOR_BYTES = 64 if "+avx512f" in processor_features() else 32
@@ -38,7 +47,7 @@ class Vector(types.Type):
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, vector: Vector) -> None:
+    def __init__(self, manager: ModelManager, vector: Vector) -> None:
         element = manager.lookup(vector.element).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.width))
 
@@ -51,12 +60,18 @@ def _leaves(kind: types.Type) -> Iterator[types.Type]:
         yield kind
 
 
-def _trace(function: Any, context: Any, builder: Any, kinds: Any, values: Any) -> Any:
+def _trace(
+    function: Callable,
+    context: Context,
+    builder: ir.IRBuilder,
+    kinds: Sequence[Kind],
+    values: Values,
+) -> Traced:
     """Call `function` with each number and vector among the arguments as `Lanes`."""
     vectors = [leaf for kind in kinds for leaf in _leaves(kind) if isinstance(leaf, Vector)]
     model = next((vector for vector in vectors if vector.element != types.boolean), None)
 
-    def unpack(kind: Any, value: Any) -> Any:
+    def unpack(kind: Kind, value: ir.Value) -> Traced:
         if isinstance(kind, types.BaseTuple):
             members = [unpack(t, builder.extract_value(value, i)) for i, t in enumerate(kind)]
             named = isinstance(kind, types.BaseNamedTuple)
@@ -69,14 +84,14 @@ def _trace(function: Any, context: Any, builder: Any, kinds: Any, values: Any) -
     return function(*map(unpack, kinds, values))
 
 
-def _type_of(result: Any) -> types.Type:
+def _type_of(result: Traced) -> types.Type:
     if isinstance(result, tuple):
         return types.BaseTuple.from_types([_type_of(member) for member in result], type(result))
     elements = {"float": types.float32, "double": types.float64, "i1": types.boolean}
     return Vector(elements[str(result.value.type.element)], result.width)
 
 
-def _pack(context: Any, builder: Any, result: Any) -> ir.Value:
+def _pack(context: Context, builder: ir.IRBuilder, result: Traced) -> ir.Value:
     if isinstance(result, tuple):
         members = [_pack(context, builder, member) for member in result]
         return context.make_tuple(builder, _type_of(result), members)
@@ -84,33 +99,35 @@ def _pack(context: Any, builder: Any, result: Any) -> ir.Value:
 
 
 @cache
-def _signature(function: Any, kinds: tuple[types.Type, ...]) -> Any:
+def _signature(function: Callable, kinds: tuple[types.Type, ...]) -> Signature:
     """Find the result's type by a trial run whose instructions are thrown away."""
-    context = cpu_target.target_context
+    context = target_context()
     parameters = [context.get_value_type(kind) for kind in kinds]
     trial = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "trial")
     builder = ir.IRBuilder(trial.append_basic_block())
     return _type_of(_trace(function, context, builder, kinds, trial.args))(*kinds)
 
 
-def _expose(key: Any, function: Any, patterns: list[tuple[Any, ...]]) -> None:
-    class Typer(AbstractTemplate):
-        def generic(self, kinds: Any, keywords: Any) -> Any:
-            if not any(isinstance(leaf, Vector) for kind in kinds for leaf in _leaves(kind)):
-                return None
-            return _signature(function, tuple(map(types.unliteral, kinds)))
+def _expose(key: Callable, function: Callable, patterns: Sequence[tuple]) -> None:
+    """Make a call of `key` on arguments like the `patterns` emit the code of `function`."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def signature_for(kinds: Sequence[Kind]) -> Signature | None:
+        if not any(isinstance(leaf, Vector) for kind in kinds for leaf in _leaves(kind)):
+            return None
+        return _signature(function, tuple(map(types.unliteral, kinds)))
+
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         return _pack(context, builder, _trace(function, context, builder, signature.args, values))
 
-    Typer.key = key
-    infer_global(key, types.Function(Typer))
+    declare(key, signature_for)
     for pattern in patterns:
         lower_builtin(key, *pattern)(emit)
 
 
 def traced(function: Function) -> Function:
-    """Let kernels call a branch-free Python function on vectors, numbers and tuples of them.
+    """Let loops call a branch-free Python function on vectors, numbers and tuples of them.
 
     Numbers are broadcast to the vectors' type. The body is inlined without Numba's type
     inference, and LLVM hoists or drops whatever a loop does not need each time.
@@ -135,7 +152,7 @@ def lane_numbers(like: Vec) -> Vec:
     return like.wrap(ir.Constant(like.value.type, [float(i) for i in range(like.width)]))
 
 
-def fold(vector: Lanes, combine: Callable[[Any, Any], Any]) -> Lanes:
+def fold(vector: Lanes, combine: Callable[[Lanes, Lanes], Lanes]) -> Lanes:
     """Reduce the lanes pairwise to a vector of one lane."""
     while vector.width > 1:
         half = vector.width // 2

@@ -53,6 +53,25 @@ def test_every_family_against_finite_differences(family):
         )
 
 
+@pytest.mark.parametrize(
+    "family",
+    [name if name == "ani2x" else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES],
+)
+def test_float32_derivatives_agree_with_float64(family):
+    images = fa.Structures.from_ase([samples.molecule(), samples.crystal(), samples.cloud(20)])
+
+    def derivatives(acsf):
+        weights = samples.cotangent((len(images.numbers), acsf.n_features))
+        jacobian, gradient = acsf.jacobian(images, strain=True), acsf.vjp(images, weights)
+        rates = acsf.jvp(images, samples.cotangent(images.positions.shape))
+        return jacobian.values, jacobian.strain, rates, gradient.positions, gradient.strain
+
+    single, double = (derivatives(FAMILIES[family](dtype)) for dtype in ("float32", "float64"))
+    for values, expected in zip(single, double, strict=True):
+        assert values.dtype == np.float32
+        assert abs(values - expected).max() <= 2e-5 * abs(expected).max()
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("kind", ["molecule", "crystal"])
 def test_vjp_equals_torchani_autograd(kind, dtype):

@@ -1,5 +1,7 @@
-"""The ways in which Numba fails on a cluster, and the vector maths."""
+"""The ways in which Numba fails on a cluster."""
 
+import hashlib
+import importlib.util
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -7,16 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from fastacsf.runtime import threads
+from fastacsf.runtime import cache, threads
 from fastacsf.runtime.cache import cache_folder
 from fastacsf.runtime.jit import entry
-from fastacsf.simd import maths
-from fastacsf.simd.memory import load, store, width
-from fastacsf.simd.vectors import traced
 
 from ..samples import ROOT
 
-# Pooling has the smallest kernel, so it stands for all in the tests that must compile afresh.
+# Pooling has the smallest loop, so it stands for all in the tests that must compile afresh.
 POOL = """
 import logging, fastacsf as fa
 logging.basicConfig(level="INFO")
@@ -24,31 +23,10 @@ print(fa.Features([[1.0], [2.0]], [0, 2]).pool("sum")[0, 0])
 """
 
 
-@traced
-def elementary(x):
-    angle = maths.first_quadrant_angle(x, 1 / x)
-    return maths.exp(-x), maths.log(x), maths.cos(x), angle
-
-
-def evaluate(x, out):
-    for at in range(0, len(x), width(x)):
-        results = elementary(load(x, at))
-        for row in range(4):
-            store(out, (row, at), results[row])
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [("f4", 2e-6), ("f8", 1e-13)])
-def test_vector_functions(dtype, tolerance, tmp_path, monkeypatch):
-    monkeypatch.setenv("FASTACSF_CACHE_DIR", str(tmp_path))
-    x = np.geomspace(1e-3, 12, 4096).astype(dtype)
-    entry(evaluate)(x, out := np.empty((4, len(x)), dtype))
-    np.testing.assert_allclose(out, elementary(x.astype(float)), rtol=tolerance, atol=tolerance)
-
-
 def test_an_edit_to_any_source_file_outdates_the_cache(tmp_path, python):
     shutil.copytree(ROOT / "fastacsf", tmp_path / "fastacsf")
     own = {"FASTACSF_CACHE_DIR": "cache"}
-    assert "compiling" in python("-c", POOL, environment=own).stderr
+    assert python("-c", POOL, environment=own).stderr.count("compiling") == 1
     assert "compiling" not in python("-c", POOL, environment=own).stderr
     callee = tmp_path / "fastacsf/runtime/parallel.py"
     callee.write_text(callee.read_text().replace("yield index", "yield index; yield index"))
@@ -68,8 +46,8 @@ def test_a_damaged_unwritable_or_contended_cache(tmp_path, python):
         assert {
             run.stdout for run in pool.map(lambda _: python("-c", POOL, environment=own), range(3))
         } == {"3.0\n"}
-    (stored,) = (tmp_path / "cache").iterdir()
-    os.truncate(stored, 500)
+    for stored in (tmp_path / "cache").iterdir():
+        os.truncate(stored, 500)
     assert python("-c", POOL, environment=own).stdout == "3.0\n"
     # No folder can be made under a file, even by root.
     nowhere = {
@@ -80,6 +58,49 @@ def test_a_damaged_unwritable_or_contended_cache(tmp_path, python):
     }
     done = python("-c", POOL, environment=nowhere)
     assert (done.stdout, "not caching" in done.stderr) == ("3.0\n", True)
+
+
+def double(values):
+    values[0] *= 2
+
+
+def test_an_entry_that_fails_to_load_is_compiled_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("FASTACSF_CACHE_DIR", str(tmp_path))
+    entry(double)(values := np.ones(1))
+    (stored,) = tmp_path.iterdir()
+    stored.write_bytes(hashlib.sha256(b"no code").digest() + b"no code")
+    entry(double)(values)
+    assert values[0] == 4
+    assert stored.stat().st_size > 1000
+
+
+def test_only_our_own_unused_entries_are_pruned(tmp_path, monkeypatch):
+    monkeypatch.setenv("FASTACSF_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(double, "__qualname__", "double")
+    monkeypatch.setattr(double, "__module__", "fastacsf.errors")
+    entry(double)(np.ones(1))
+    (used,) = tmp_path.iterdir()
+    others = [tmp_path / name for name in (f"fastacsf.a-{0:032}", f".{0:032}", f"notes-{0:032}")]
+    for path in (used, *others):
+        path.touch()
+        os.utime(path, (0, 0))
+    entry(double)(np.ones(1))
+    cache._prune(tmp_path)
+    assert set(tmp_path.iterdir()) == {used, others[2]}
+
+
+def test_the_first_threaded_call_leaves_the_threads_of_torch_alone(python):
+    if importlib.util.find_spec("torch") is None:
+        pytest.skip("needs torch")
+    script = """
+import torch, fastacsf as fa
+from tests.samples import cloud
+torch.set_num_threads(7)
+assert torch.get_num_threads() == 7
+fa.ACSF.ani2x().compute(cloud(100), threads=2)
+print(torch.get_num_threads())
+"""
+    assert python("-c", script).stdout == "7\n"
 
 
 def test_warmup_leaves_nothing_to_compile(cli):
@@ -141,6 +162,11 @@ def test_the_default_thread_count_obeys_the_job(monkeypatch, variable):
             },
             2,
         ),
+        (
+            "3:cpuacct,cpu:/",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            4,
+        ),
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
     ],
 )
@@ -157,8 +183,8 @@ def test_cgroup_quotas(tmp_path, listing, files, cores):
 def test_bounds_checking_sees_vector_loads(python):
     script = """
 import numpy as np
-from tests.runtime.test_runtime import entry, evaluate
-entry(evaluate)(np.ones(17), np.empty((4, 64)))
+from tests.simd.test_maths import entry, evaluate
+entry(evaluate)(np.ones(17), np.empty((7, 64)))
 """
     done = python(
         "-c", script, status=1, environment={"NUMBA_BOUNDSCHECK": "1", "FASTACSF_CACHE_DIR": "."}
@@ -178,7 +204,7 @@ entry(evaluate)(np.ones(17), np.empty((4, 64)))
             "reference and (smith or behler and float64) or round_as_python or one_row and REMatch",
         ),
     ],
-    ids=["checked reader", "checked engine", "checked kernels", "generic processor"],
+    ids=["checked reader", "checked engine", "checked solvers", "generic processor"],
 )
 def test_under_other_compiler_settings(python, environment, chosen):
     options = "-q", "-p", "no:cacheprovider", "-k", chosen

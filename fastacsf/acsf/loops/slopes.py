@@ -18,8 +18,8 @@ from ...simd.memory import broadcast, load, pick, store, width
 from ...simd.vectors import Vec, traced
 from ..plan.groups import MAX_FACTORS
 from ..plan.tables import Stage
-from ..terms.contracts import Formula
-from ..terms.formulas import One, Triangle, radial_arguments
+from ..terms.contracts import Formula, radial_arguments
+from ..terms.formulas import One, Triangle
 from .held import Row, applies
 from .sums import add_products, pair_tile, prepared_for
 from .triples import Triple, chunk_maker, shapes_from, store_shapes, triple_rows
@@ -75,12 +75,9 @@ def _pair_slope(radial: Formula, envelope: Formula, values: Vec3, slopes: Vec3, 
 
 @traced
 def _product_at(first: Formula, second: Formula, triple: Triple) -> Slopes:
-    (a, b, half_sin2, half_cos2), cos_scale = triple
-    half_sine = sqrt(half_sin2 * half_cos2)  # d sin²(θ/2)/dθ
-    halves = Dual(half_sin2, theta=half_sine), Dual(half_cos2, theta=-half_sine)
-    triangle = Triangle(Dual(a, a=1.0), Dual(b, b=1.0), *halves, cos_scale)
+    triangle, like = Triangle.varying(*triple.shape, triple.cos_scale), triple.shape[0].like
     result = Dual.of(first(triangle) * second(triangle))
-    return Slopes(*map(a.like, (result.value, *map(result.slope, ("a", "b", "theta")))))
+    return Slopes(*map(like, (result.value, *map(result.slope, ("a", "b", "theta")))))
 
 
 @traced

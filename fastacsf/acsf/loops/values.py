@@ -26,8 +26,8 @@ from ...simd.vectors import Vec, lane_numbers, traced
 from ..plan.groups import MAX_FACTORS
 from ..plan.separated import Separated
 from ..plan.tables import Plan, Stacked, Stage
-from ..terms.contracts import Formula
-from ..terms.formulas import Triangle, radial_arguments
+from ..terms.contracts import Formula, radial_arguments
+from ..terms.formulas import Triangle
 from .held import Row, applies
 from .output import WRITER, Output, begin_output, open_row
 from .sums import add_products, add_to_tile, pair_target, pair_tile, piece_adder, prepared_for

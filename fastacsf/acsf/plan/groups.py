@@ -6,8 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ..terms.base import Function
-from ..terms.contracts import Formula, FormulaTypes, formula_types
+from ..terms.contracts import Formula, FormulaTypes, Function, formula_types
 from ..terms.layout import Layout, Placement
 from .separated import shared_rate
 from .tiling import Cells, in_lots

@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from ...data.ragged import offsets_from
-from ..terms.contracts import Formula, FormulaTypes
-from ..terms.formulas import OfArms, OfThirdSide
+from ..terms.contracts import Formula, FormulaTypes, with_members
+from ..terms.formulas import is_closed
 from .groups import Group
 from .separated import separated_if_exact
 from .tiling import cheapest_tiling, tile_table
@@ -49,23 +49,19 @@ class Plan(NamedTuple):
     triple_stages: tuple[Stage, ...]
 
 
-def _is_closed(formula: Formula) -> bool:
-    return isinstance(formula, OfArms) and isinstance(formula.rest, OfThirdSide)
-
-
 def _stack(formulas: Sequence, dtype: np.dtype) -> Stacked:
     first = formulas[0]
     if not isinstance(first, tuple):
         return np.array(formulas, dtype)  # type: ignore[return-value]
     members = [_stack(values, dtype) for values in zip(*formulas, strict=True)]
-    return tuple(members) if type(first) is tuple else type(first)(*members)
+    return with_members(first, members)
 
 
 def _group_table(groups: Sequence[Group]) -> np.ndarray:
     rows, first_radial, first_angular = [], 0, 0
     for group in groups:
         shared, n_radial, n_angular = group.shared, len(group.radials), len(group.angulars)
-        closed = _is_closed(shared.envelope) or all(map(_is_closed, group.radials))
+        closed = is_closed(shared.envelope) or all(map(is_closed, group.radials))
         factors = first_radial, n_radial, first_angular, n_angular
         rows.append((shared.center, closed, group.cutoff, shared.cos_scale, *factors))
         first_radial, first_angular = first_radial + n_radial, first_angular + n_angular

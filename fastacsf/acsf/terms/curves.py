@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .formulas import Triangle, radial_arguments
+from .contracts import radial_arguments
+from .formulas import Triangle
 from .layout import Layout
 
 

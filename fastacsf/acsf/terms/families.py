@@ -7,11 +7,11 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 from ...errors import InputError, check_choice
 from . import formulas as f
-from .base import Function, Numbers, Term
+from .base import Numbers, Term
+from .contracts import Formula, Function
 from .cutoffs import SHAPES
 
 _LARGEST_MULTIPLIED_ZETA = 16  # beyond it, repeated squaring loses too many float32 digits
@@ -26,7 +26,7 @@ def _negligible_base(zeta: float) -> float:
 
 
 @lru_cache
-def _cosine_power(angle: float, zeta: float, zetas: tuple[float, ...]) -> Any:
+def _cosine_power(angle: float, zeta: float, zetas: tuple[float, ...]) -> Formula:
     """The cheapest formula that suits all `zetas`, so that they can share one pass."""
     direction = round(math.cos(angle), 15), round(math.sin(angle), 15)
     if _can_multiply(zetas):
@@ -50,7 +50,7 @@ class Radial(Term):
     shifts: Numbers = 0.0
     n_neighbors = 1
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._numbers("eta", "zero or positive")
         self._numbers("shifts")
 
@@ -60,7 +60,7 @@ class Radial(Term):
             for eta, shift in self._zip("eta", "shifts")
         ]
 
-    def _steepness(self) -> float:
+    def steepness(self) -> float:
         return _gaussian_steepness(self.eta, self.shifts, self.cutoff)
 
 
@@ -71,13 +71,13 @@ class CosineRadial(Term):
     kappa: Numbers
     n_neighbors = 1
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._numbers("kappa")
 
     def functions(self) -> list[Function]:
         return [Function(f"kappa={kappa:g}", self.fc, f.Wave(kappa)) for kappa in self.kappa]
 
-    def _steepness(self) -> float:
+    def steepness(self) -> float:
         # The terms cancel in the sum but their errors do not, so no κ is safe in float32.
         return math.inf
 
@@ -91,7 +91,7 @@ class LogNormalRadial(Term):
     decay: float
     n_neighbors = 1
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._number("eta", "positive")
         self._numbers("shifts", "positive")
         self._number("decay", "zero or positive")
@@ -106,7 +106,7 @@ class LogNormalRadial(Term):
             for shift in self.shifts
         ]
 
-    def _steepness(self) -> float:
+    def steepness(self) -> float:
         return self.cutoff**2 / self.eta * self.cutoff**-self.decay
 
 
@@ -124,7 +124,7 @@ class SmithAngular(Term):
     cos_scale: float = 1.0
     n_neighbors = 2
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._number("eta", "zero or positive")
         self._numbers("shifts")
         self._numbers("angles")
@@ -152,7 +152,7 @@ class SmithAngular(Term):
             for angle in self.angles
         ]
 
-    def _steepness(self) -> float:
+    def steepness(self) -> float:
         radial = _gaussian_steepness([self.eta], self.shifts, self.cutoff)
         return max(radial, math.sqrt(self.zeta) if self.zeta >= 0.5 else math.inf)
 
@@ -171,7 +171,7 @@ class BehlerAngular(Term):
     wide: bool = False
     n_neighbors = 2
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._numbers("eta", "zero or positive")
         self._numbers("zeta", "positive")
         self._numbers("lambdas")
@@ -183,18 +183,18 @@ class BehlerAngular(Term):
                     f"lambda = {lambda_:g} is beyond ±1, so zeta must be whole and small"
                 )
 
-    def _radial(self, eta: float, shift: float) -> Any:
+    def _radial(self, eta: float, shift: float) -> Formula:
         gaussian = f.Gaussian.of(eta, shift)
         if self.wide or any(self.shifts):
             return f.Gaussians(gaussian, float(not self.wide))
         return f.UnshiftedGaussians(gaussian.rate)
 
-    def _angular(self, zeta: float, lambda_: float) -> tuple[Any, float]:
+    def _angular(self, zeta: float, lambda_: float) -> tuple[Formula, float]:
         """The formula, and its scale for cos θ."""
         if abs(lambda_) > 1 or _can_multiply(self.zeta):
             return f.BehlerPower(lambda_ / 2, zeta, _negligible_base(zeta)), 1.0
         # 1 + λ cos θ = 1 + cos(θ′ − θs), with cos θ′ = |λ| cos θ and θs = 0 or π
-        return _cosine_power(math.pi * (lambda_ < 0), zeta, self.zeta), abs(lambda_)
+        return _cosine_power(math.pi if lambda_ < 0 else 0.0, zeta, self.zeta), abs(lambda_)
 
     def functions(self) -> list[Function]:
         return [
@@ -208,7 +208,7 @@ class BehlerAngular(Term):
             for eta, zeta, lambda_, shift in self._zip("eta", "zeta", "lambdas", "shifts")
         ]
 
-    def _steepness(self) -> float:
+    def steepness(self) -> float:
         if max(map(abs, self.lambdas)) > 1 or min(self.zeta) < 0.5:
             return math.inf
         radial = 2 * _gaussian_steepness(self.eta, self.shifts, self.cutoff)
@@ -226,7 +226,7 @@ class FourierAngular(Term):
     orders: int = 1
     n_neighbors = 2
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._number("eta", "zero or positive")
         self._numbers("shifts")
         self._number("zeta", "zero or positive")
@@ -239,7 +239,7 @@ class FourierAngular(Term):
     def n_functions(self) -> int:
         return len(self.shifts) * 2 * self.orders
 
-    def _harmonic(self, order: int, phase: float) -> Any:
+    def _harmonic(self, order: int, phase: float) -> Formula:
         amplitude = 2 * math.exp(-0.5 * (self.zeta * order) ** 2)
         if self.orders > 1:
             return f.Harmonic(order, phase, amplitude)
@@ -258,7 +258,7 @@ class FourierAngular(Term):
             for name, phase in (("cos", 0.0), ("sin", math.pi / 2))
         ]
 
-    def _steepness(self) -> float:
+    def steepness(self) -> float:
         return max(_gaussian_steepness([self.eta], self.shifts, self.cutoff), 16 * self.orders)
 
 
@@ -274,7 +274,7 @@ class CompactRadial(Term):
     asymmetric: bool = False
     n_neighbors = 1
 
-    def _check(self) -> None:
+    def check(self) -> None:
         self._number("start")
         self._flag("asymmetric")
         check_choice("shape", self.shape, ["poly1", "poly2", "poly3", "poly4", "smooth", "cosine"])
@@ -287,10 +287,11 @@ class CompactRadial(Term):
         return f.Compact((low + high) / 2, 2 / (high - low), float(asymmetric), SHAPES[self.shape])
 
     def functions(self) -> list[Function]:
-        label = f"compact {self.start:g}..{self.cutoff:g} {self.shape}{'a' * self.asymmetric}"
+        shape = f"{self.shape}a" if self.asymmetric else self.shape
+        label = f"compact {self.start:g}..{self.cutoff:g} {shape}"
         return [Function(label, f.One(), self._bump(self.start, self.cutoff, self.asymmetric))]
 
-    def _steepness(self) -> float:
+    def steepness(self) -> float:
         return 8 * self.cutoff / (self.cutoff - self.start)
 
 
@@ -302,8 +303,8 @@ class CompactAngular(CompactRadial):
     wide: bool = False
     n_neighbors = 2
 
-    def _check(self) -> None:
-        super()._check()
+    def check(self) -> None:
+        super().check()
         self._numbers("angles")
         self._flag("wide")
         if len(self.angles) != 2 or not -7 < self.angles[0] < self.angles[1] < 7:
@@ -320,5 +321,5 @@ class CompactAngular(CompactRadial):
             )
         ]
 
-    def _steepness(self) -> float:
-        return max(super()._steepness(), 4 * math.pi / (self.angles[1] - self.angles[0]))
+    def steepness(self) -> float:
+        return max(super().steepness(), 4 * math.pi / (self.angles[1] - self.angles[0]))

@@ -1,5 +1,6 @@
 """Where each term's functions lie in a row, where its blocks begin, and what columns are called."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import groupby
@@ -8,7 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from .base import Function, Term
+from .base import Term
+from .checks import checked_functions
+from .contracts import Function
 
 MAX_FEATURES = 1 << 22
 
@@ -23,7 +26,7 @@ class Placement(NamedTuple):
     """A term's functions go to the columns from `columns[i]` on, for neighbours `choices[i]`."""
 
     term: Term
-    functions: tuple[Function, ...]
+    functions: Sequence[Function]
     choices: np.ndarray  # (choices, term.n_neighbors), as rising indices of species
     columns: np.ndarray  # all the same if the term is weighted
     weights: tuple[float, ...] | None = None  # by species
@@ -63,6 +66,8 @@ class Layout:
             by_center[term.center].append(term)
         shared, *own = (sum(_width(t, species) for t in each) for each in by_center.values())
         self.n_features = shared + max(own)
+        if not self.n_features:
+            raise InputError("the terms have no functions")
         if self.n_features > MAX_FEATURES:
             raise InputError(f"a row would have {self.n_features} columns, over {MAX_FEATURES}")
 
@@ -71,8 +76,8 @@ class Layout:
         for center, each in by_center.items():
             column = self._place_repeated(each, 0 if center is None else shared, order)
             self._starts.append(self._place_others(each, column))
-        starts = np.setdiff1d(self._starts, [self.n_features])
-        joined = -(-len(starts) // MAX_BLOCKS)
+        starts = np.array(sorted(set(self._starts) - {self.n_features}), np.int64)
+        joined = math.ceil(len(starts) / MAX_BLOCKS)
         self.edges = np.append(starts[::joined], self.n_features)
         self.edges.setflags(write=False)
 
@@ -87,7 +92,7 @@ class Layout:
             columns = column + width * np.arange(len(choices))
             self._starts += columns.tolist()
             for term in together:
-                self.placements.append(Placement(term, tuple(term.functions()), choices, columns))
+                self.placements.append(Placement(term, checked_functions(term), choices, columns))
                 columns = columns + term.n_functions
             column += width * len(choices)
         return column
@@ -103,7 +108,7 @@ class Layout:
         return column
 
     def _placements_from(self, term: Term, column: int) -> Iterator[Placement]:
-        functions = tuple(term.functions())
+        functions = checked_functions(term)
         if term.neighbors is not None:
             choice = sorted(map(self.species.index, term.neighbors))
             yield Placement(term, functions, np.array([choice]), np.array([column]))

@@ -15,10 +15,10 @@ Weights: TypeAlias = StoredWeights | Mapping[str, ArrayLike] | Mapping[int, Arra
 
 
 def stored_weights(given: Weights) -> StoredWeights:
-    if not hasattr(given, "__len__"):
+    if not isinstance(given, Mapping | Sequence):
         return float(checked("weights", given, ndim=0))
     try:
-        listed = dict(given)  # type: ignore[arg-type]
+        listed: dict = dict(given)  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise InputError(f"weights must be one number, or a dict by element: {given!r}") from None
     vectors = {

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ...runtime.internals import cgutils
 from ...runtime.jit import jit
 from ...runtime.pointers import address
 from ...simd.lanes import splat
