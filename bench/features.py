@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import replace
 
 import numpy as np
-from ase.build import molecule
+from ase.build import bulk, molecule
 
 import fastacsf as fa
 from fastacsf.acsf.presets import BEHLER_GRID
@@ -292,3 +292,53 @@ def fronts():
         ("DScribe", theirs / atoms),
         floor="5×",
     )
+
+
+def sparse_row(job, acsf, structures, limit, floor):
+    """`limit` is the name of what it is measured against, and a call that runs that."""
+    rows, atoms = acsf.compute(structures, sparse=True), len(structures.numbers)
+    one, two = (
+        seconds(lambda n=n: acsf.compute(structures, threads=n, sparse=True)) / atoms
+        for n in (1, 2)
+    )
+    against = limit[0], seconds(limit[1]) / atoms
+    note = f"{rows.nbytes / atoms:,.0f} bytes an atom, of {acsf.n_features * 4:,}"
+    return Row(job, "Python", "atom", one, None, against, two, floor, note)
+
+
+@case
+def sparse_qm9(count=10_000):
+    structures = inputs.qm9_sample(count)
+    out = ANI2X.compute(structures).values
+    assert np.array_equal(ANI2X.compute(structures, sparse=True).values, out)
+    dense = "dense", lambda: ANI2X.compute(structures, out=out, threads=1)
+    yield sparse_row("Sparse ANI-2x, QM9", ANI2X, structures, dense, "1× dense")
+
+    some = structures[::20]
+    atoms, held = len(some.numbers), ANI2X.jacobian(some, sparse=True)
+    whole = ANI2X.jacobian(some)
+    assert np.array_equal(held.dense(0), whole.dense(0))
+    times = [
+        seconds(lambda flag=flag: ANI2X.jacobian(some, threads=1, sparse=flag)) / atoms
+        for flag in (True, False)
+    ]
+    note = f"{held.nbytes / whole.nbytes:.3f} of the dense bytes"
+    job = "Sparse Jacobian of ANI-2x, QM9"
+    yield Row(job, "Python", "atom", times[0], limit=("dense", times[1]), note=note)
+
+
+@case
+def sparse_elements(count=1000):
+    """The same crystals, with 2 to 4 of 89 elements in each, and with 2 to 4 of only 4."""
+    rng, few, many = np.random.default_rng(0), [], []
+    for _ in range(count):
+        atoms = bulk("Cu", cubic=True, a=4.2).repeat((2, 2, 1))
+        atoms.rattle(0.1, rng=rng)
+        kinds = rng.integers(rng.integers(2, 5), size=len(atoms))
+        for images, n_elements in ((few, 4), (many, 89)):
+            atoms.numbers = 1 + rng.permutation(n_elements)[kinds]
+            images.append(atoms.copy())
+    small, batch = fa.ACSF.smith(range(1, 5)), fa.Structures.from_ase(few)
+    four = "4 species", lambda: small.compute(batch, threads=1, sparse=True)
+    large, crystals = fa.ACSF.smith(range(1, 90)), fa.Structures.from_ase(many)
+    yield sparse_row("Sparse Smith, 89 elements", large, crystals, four, "2× 4 species")

@@ -8,58 +8,85 @@ from ..data.blocks import BLOCK_NUMBER, BlockArrays, BlockMatrix
 from ..data.ragged import spans
 from ..neighbors.search import Walk
 from ..runtime.scratch import scratch
-from .loops.output import ALIGNMENT, DRAFT, LEASE, Drafts, place_drafts
+from .loops.output import DRAFT, LEASE, Drafts, Space, place_drafts
 
 _ROWS_AT_ONCE = 4096  # for each thread: their drafts stay in the cache, and repay a call
+_ROWS_IN_PLACE = 8 * _ROWS_AT_ONCE
 _SPACE = 2048 * _ROWS_AT_ONCE  # numbers for each thread; those that stay untouched cost nothing
 
 
+def _drafts(values: np.ndarray, blocks: np.ndarray, rows: slice) -> Drafts:
+    spaces = Space(values, np.zeros(1, np.int64)), Space(blocks, np.zeros(1, np.int64))
+    return Drafts(*spaces, np.empty(rows.stop - rows.start, DRAFT), rows.start)
+
+
 def no_drafts(dtype: np.dtype) -> Drafts:
-    return Drafts(np.empty(0, dtype), np.zeros(1, np.int64), np.empty(0, DRAFT), 0)
+    return _drafts(np.empty(0, dtype), np.empty(0, BLOCK_NUMBER), slice(0, 0))
 
 
 class _Growing:
-    """A flat array that is filled row by row, and whose length is known only at the end."""
+    """The values, or the block numbers: filled row by row, to a length known only at the end."""
 
-    def __init__(self, dtype: np.dtype, n_rows: int) -> None:
-        self.array, self.offsets = np.empty(0, dtype), np.zeros(n_rows + 1, np.int64)
+    def __init__(self, dtype: np.dtype, walk: Walk) -> None:
+        self.array, self.offsets = np.empty(0, dtype), np.zeros(walk.n_rows + 1, np.int64)
+        self.space, self._threads = scratch(dtype, walk.threads * _SPACE), walk.threads
 
-    def make_room(self, rows: slice, counts: np.ndarray) -> None:
-        filled, n_rows = self.offsets[rows.start], len(self.offsets) - 1
+    def rest(self, rows: slice) -> np.ndarray:
+        return self.array[self.offsets[rows.start] :]
+
+    def note(self, rows: slice, drafted: np.ndarray) -> None:
         ends = self.offsets[rows.start + 1 : rows.stop + 1]
-        np.cumsum(counts, out=ends)
-        ends += filled
-        needed = int(self.offsets[rows.stop])
+        np.cumsum(drafted["stop"] - drafted["start"], out=ends)
+        ends += self.offsets[rows.start]
+
+    def make_room(self, rows: slice) -> None:
+        filled, needed = self.offsets[rows.start], int(self.offsets[rows.stop])
         if needed > len(self.array):
             # Twice what the rows so far suggest for the rest. Only what gets written is paid for.
-            spare = 2 * needed * (n_rows - rows.stop) // rows.stop
+            spare = 2 * needed * (len(self.offsets) - 1 - rows.stop) // rows.stop
             earlier, self.array = self.array, np.empty(needed + spare, self.array.dtype)
             self.array[:filled] = earlier[:filled]
+
+    def widen_space(self, rows: slice) -> None:
+        # The end of a lease that stays unused is shorter than the row that begins the next.
+        needed = 2 * (self.offsets[rows.stop] - self.offsets[rows.start]) + self._threads * LEASE
+        if needed > len(self.space):
+            self.space = np.empty(needed, self.space.dtype)
 
     def trimmed(self) -> np.ndarray:
         self.array.resize(self.offsets[-1], refcheck=False)
         return self.array
 
 
+def _calls(walk: Walk) -> list[slice]:
+    """The rows of each call. The first is short, and tells how much room the others will need."""
+    cuts = spans(walk.offsets, walk.threads * _ROWS_AT_ONCE)
+    if walk.is_sequential and cuts:
+        cuts[1:] = spans(walk.offsets, _ROWS_IN_PLACE, cuts[0].stop)
+    return [slice(int(walk.offsets[cut.start]), int(walk.offsets[cut.stop])) for cut in cuts]
+
+
 def gather_rows(
     walk: Walk, edges: np.ndarray, dtype: np.dtype, run: Callable[[slice, Drafts], None]
 ) -> BlockMatrix:
     """`run(rows, drafts)` runs the loop on those rows of the walk."""
-    values, blocks = _Growing(dtype, walk.n_rows), _Growing(BLOCK_NUMBER, walk.n_rows)
-    space = scratch(dtype, walk.threads * _SPACE)
-    for span in spans(walk.offsets, walk.threads * _ROWS_AT_ONCE):
-        rows = slice(int(walk.offsets[span.start]), int(walk.offsets[span.stop]))
-        sizes = np.empty(rows.stop - rows.start, DRAFT)
-        drafts = Drafts(space, np.zeros(1, np.int64), sizes, rows.start)
+    values, blocks = _Growing(dtype, walk), _Growing(BLOCK_NUMBER, walk)
+
+    def fit(rows: slice, drafts: Drafts) -> bool:
         run(rows, drafts)
-        if drafts.leased[0] > len(space):
-            # The end of a lease that stays unused is shorter than the row that begins the next.
-            needed = (sizes["n_values"] + sizes["n_blocks"] + ALIGNMENT).sum()
-            space = np.empty(2 * needed + walk.threads * LEASE, dtype)
-            drafts = Drafts(space, np.zeros(1, np.int64), sizes, rows.start)
-            run(rows, drafts)
-        values.make_room(rows, sizes["n_values"])
-        blocks.make_room(rows, sizes["n_blocks"])
+        values.note(rows, drafts.rows["values"])
+        blocks.note(rows, drafts.rows["blocks"])
+        return all(space.leased[0] <= len(space.array) for space in (drafts.values, drafts.blocks))
+
+    for rows in _calls(walk):
+        in_place = _drafts(values.rest(rows), blocks.rest(rows), rows)
+        if walk.is_sequential and len(in_place.values.array) and fit(rows, in_place):
+            continue
+        while not fit(rows, drafts := _drafts(values.space, blocks.space, rows)):
+            values.widen_space(rows)
+            blocks.widen_space(rows)
+        values.make_room(rows)
+        blocks.make_room(rows)
         matrix = BlockArrays(edges, blocks.array, blocks.offsets, values.array, values.offsets)
         place_drafts((drafts, matrix, np.zeros(1, np.int64)), walk.threads)
     return BlockMatrix(edges, blocks.trimmed(), blocks.offsets, values.trimmed(), values.offsets)

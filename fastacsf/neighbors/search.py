@@ -25,9 +25,6 @@ class Walk:
 
     `species` gives each atom's index below `n_species`. `centers` are the atoms to visit, one per
     output row, with None for all; `offsets` cut those rows into structures.
-
-    After any loop has run, `isolated` is the number of centres with no neighbour, and `shortest`
-    the least distance from a centre to a neighbour. A walk from `rows` counts only its own.
     """
 
     def __init__(
@@ -60,7 +57,23 @@ class Walk:
             owners = owner_of(self.structures.offsets, centers)
             visits = np.lexsort((self._cells.keys[centers], owners))
         self._route = _NO_INDICES if centers is None else centers, visits
-        self.isolated, self.shortest = 0, math.inf
+        self._reports: dict[int, np.ndarray] = {}  # of the latest loop, by each call's first row
+
+    @property
+    def isolated(self) -> int:
+        """After a loop: the centres with no neighbour. A walk from `rows` counts its own."""
+        return sum(int(reports["isolated"].sum()) for reports in self._reports.values())
+
+    @property
+    def shortest(self) -> float:
+        """After a loop: the least distance from a centre to a neighbour, or infinity."""
+        squares = (reports["shortest_squared"].min() for reports in self._reports.values())
+        return math.sqrt(min(squares, default=math.inf))
+
+    @property
+    def is_sequential(self) -> bool:
+        """Whether one thread visits the rows in their own order."""
+        return self.threads == 1 and not len(self._route[1])
 
     def rows(self, start: int, stop: int) -> "Walk":
         """A walk over some of the rows, which shares this one's cell list."""
@@ -88,15 +101,12 @@ class Walk:
         reports = _NO_REPORT.repeat(self.threads)
         search = Search(*self._setting, stop, *self._route, np.array([start], np.int64), reports)
         loop((search, scratch(workspace, self.threads), *arguments), self.threads)
-        visits, atoms, others, isolated, squares = zip(*reports.tolist(), strict=True)
-        visit, atom, other = min(zip(visits, atoms, others, strict=True))
+        visit, atom, other, _, _ = min(reports.tolist())
         if visit != NO_FAULT:
             raise self.structures.atom_error(atom, self._explain(atom, other, search.cutoff))
         if start == 0:
-            self._isolated_from: dict[int, int] = {}
-        self._isolated_from[start] = sum(isolated)
-        self.isolated = sum(self._isolated_from.values())
-        self.shortest = min(self.shortest, math.sqrt(min(squares)))
+            self._reports.clear()
+        self._reports[start] = reports
 
     def _explain(self, atom: int, other: int, cutoff: float) -> str:
         if other == CROWDED:

@@ -58,9 +58,12 @@ def test_the_bytes_depend_on_neither_threads_nor_batches(acsf, qm9, monkeypatch)
     assert_identical(type(expected).concatenate(halves), expected)
     # Many calls, results that outgrow their estimate, and drafts that outgrow their space.
     monkeypatch.setattr(sparse, "_ROWS_AT_ONCE", 4)
+    monkeypatch.setattr(sparse, "_ROWS_IN_PLACE", 200)
     monkeypatch.setattr(sparse, "scratch", lambda dtype, _: np.empty(20_000, dtype))
     assert_identical(sparse_rows(acsf, batch, threads=3), expected)
     assert_identical(sparse_rows(acsf, batch, "O"), expected[np.flatnonzero(batch.numbers == 8)])
+    molecules = sparse_rows(acsf, qm9, threads=3)
+    assert_identical(sparse_rows(acsf, qm9, threads=1), molecules)  # drafted in the result itself
     assert sparse_rows(acsf, []).shape == (0, acsf.n_features)
 
 

@@ -2,7 +2,8 @@
 
 A sparse row's place in the result depends on all rows before it, and counting those first would
 take a second walk. So each thread drafts its rows wherever there is room, and they are then copied
-into place while they are still in the cache.
+into place while they are still in the cache. One thread's drafts lie end to end, so if it visits
+the rows in order, it can draft them in the result itself.
 """
 
 from typing import NamedTuple
@@ -15,24 +16,31 @@ from ...runtime.jit import Record, jit
 from ...runtime.parallel import parallel, share_of
 from ...runtime.pointers import fetch_add
 from ...runtime.scratch import record
+from ...simd.memory import prefetch
 from ..plan.footprint import Footprint
 from .held import HELD, Row, find_blocks, is_sparse
 
 LEASE = 1 << 14
-"""How many numbers of the draft space a thread takes at once, unless one row needs more."""
+"""How many numbers of a space a thread takes at once, unless one row needs more."""
 
-ALIGNMENT = 16
 _CLAIM = 256
+_PREFETCHED = 320  # values
+_RANGE = np.dtype([("start", "i8"), ("stop", "i8")], align=True)
 
-DRAFT = np.dtype([("start", "i8"), ("n_values", "i8"), ("n_blocks", "i8")], align=True)
-WRITER = record(free="i8", lease_end="i8", held=HELD)
+DRAFT = np.dtype([("values", _RANGE), ("blocks", _RANGE)], align=True)
+WRITER = record(free=DRAFT, held=HELD)
+
+
+class Space(NamedTuple):
+    array: np.ndarray
+    leased: np.ndarray  # a counter that the threads share
 
 
 class Drafts(NamedTuple):
-    """A draft is a row's values, and then the numbers of its blocks, which floats hold exactly."""
+    """A row that ends past either space is measured, but not computed."""
 
-    space: np.ndarray
-    leased: np.ndarray  # a shared counter; if it ends past the space, some rows were left out
+    values: Space
+    blocks: Space
     rows: np.ndarray  # a `DRAFT` for each row from `first_row` on
     first_row: int
 
@@ -45,37 +53,21 @@ class Output(NamedTuple):
 
 @jit
 def begin_output(writer: Record) -> None:
-    writer.free = writer.lease_end = 0
+    free = writer.free
+    free.values.start = free.values.stop = free.blocks.start = free.blocks.stop = 0
 
 
 @jit
-def _draft(drafts: Drafts, writer: Record, row: int) -> tuple[int, int]:
-    """The start and stop of the row's values in the space. They are equal if it is full."""
-    held, draft = writer.held, drafts.rows[row - drafts.first_row]
-    size = (held.width + held.count + ALIGNMENT - 1) & -ALIGNMENT
-    if writer.free + size > writer.lease_end:
-        writer.free = fetch_add(drafts.leased, 0, max(size, LEASE))
-        writer.lease_end = writer.free + max(size, LEASE)
-    start, writer.free = writer.free, writer.free + size
-    draft.start, draft.n_values, draft.n_blocks = start, held.width, held.count
-    if writer.lease_end > len(drafts.space):
-        return 0, 0
-    for at in range(held.count):
-        drafts.space[np.uint64(start + held.width + at)] = held.blocks[at]
-    return start, start + held.width
-
-
-@jit
-def open_row(search: Search, out: Output, walker: Record, writer: Record) -> Row:
-    """The centre's row, all zero. If it has no values, the loop must skip the centre."""
-    if is_sparse(out.footprint):
-        find_blocks(search, out.footprint, walker, range(walker.neighbors.runs), 0.0, writer.held)
-        start, stop = _draft(out.drafts, writer, walker.row)
-        values = out.drafts.space[start:stop]
-    else:
-        values = out.dense[walker.row]
-    values[:] = 0
-    return Row(values, out.footprint.block_of, writer.held.skipped)
+def _take(space: Space, free: Record, size: int, taken: Record) -> bool:
+    """Take from the thread's `free` range. False if what is `taken` lies past the space."""
+    if free.start + size > free.stop:
+        lease = fetch_add(space.leased, 0, max(size, LEASE))
+        if lease != free.stop:
+            free.start = lease
+        free.stop = lease + max(size, LEASE)
+    taken.start, taken.stop = free.start, free.start + size
+    free.start += size
+    return taken.stop <= len(space.array)
 
 
 @jit
@@ -84,16 +76,44 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
         target[at] = source[at]
 
 
+@jit
+def _draft(drafts: Drafts, writer: Record, row: int) -> tuple[int, int]:
+    """Store the held blocks. Returns the start and stop of the row's values."""
+    held, draft, space = writer.held, drafts.rows[row - drafts.first_row], drafts.values.array
+    values_fit = _take(drafts.values, writer.free.values, held.width, draft.values)
+    blocks_fit = _take(drafts.blocks, writer.free.blocks, held.count, draft.blocks)
+    if not (values_fit and blocks_fit):
+        return 0, 0
+    _copy(held.blocks[: held.count], drafts.blocks.array[draft.blocks.start :])
+    # The next row most likely follows this one, and is about as long.
+    start, stop = draft.values.start, draft.values.stop
+    for at in range(stop, min(stop + _PREFETCHED, len(space)), 64 // space.itemsize):
+        prefetch(space, at)
+    return start, stop
+
+
+@jit
+def open_row(search: Search, out: Output, walker: Record, writer: Record) -> Row:
+    """The centre's row, all zero. If it has no values, the loop must skip the centre."""
+    if is_sparse(out.footprint):
+        find_blocks(search, out.footprint, walker, range(walker.neighbors.runs), 0.0, writer.held)
+        start, stop = _draft(out.drafts, writer, walker.row)
+        values = out.drafts.values.array[start:stop]
+    else:
+        values = out.dense[walker.row]
+    values[:] = 0
+    return Row(values, out.footprint.block_of, writer.held.skipped)
+
+
 @parallel
 def place_drafts(job: tuple[Drafts, BlockArrays, np.ndarray], thread: int) -> None:
     drafts, matrix, claimed = job
     for index in share_of(len(drafts.rows), _CLAIM, claimed):
         draft, row = drafts.rows[index], drafts.first_row + index
-        values = drafts.space[draft.start : draft.start + draft.n_values]
+        values = drafts.values.array[draft.values.start : draft.values.stop]
+        blocks = drafts.blocks.array[draft.blocks.start : draft.blocks.stop]
         _copy(values, matrix.values[matrix.value_offsets[row] :])
-        blocks = matrix.blocks[matrix.block_offsets[row] :]
-        for at in range(draft.n_blocks):
-            blocks[at] = np.int32(drafts.space[np.uint64(draft.start + draft.n_values + at)])
+        _copy(blocks, matrix.blocks[matrix.block_offsets[row] :])
 
 
 @parallel
