@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
-from ..errors import InputError, StructureError
+from ..errors import InputError, StructureError, require
 from . import ragged
 from .elements import SYMBOLS
+
+if TYPE_CHECKING:
+    from ase import Atoms
+    from rdkit.Chem import Mol
+
+StructuresLike: TypeAlias = Union["Structures", "Atoms", Iterable["Structures"], Iterable["Atoms"]]
+Field: TypeAlias = np.ndarray | dict[str, np.ndarray] | None
+"""The value of one of the eight attributes that make up `Structures`."""
 
 MAX_COORDINATE = 1e12
 """In ångström. Out there a float64 no longer resolves a bond to three decimals."""
@@ -20,10 +29,11 @@ _FIELDS = (
     *("numbers", "positions", "offsets", "cells", "pbc", "given_ids"),
     *("properties", "atom_properties"),
 )
+_EXACT_WHOLE = 2.0**53
 _KINDS = {"f": "numbers", "T": "text"}
 
 
-def _array(name: str, value: ArrayLike, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _array(name: str, value: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...]) -> np.ndarray:
     """A private copy, so that later changes to the caller's array cannot undo the checks."""
     try:
         array = np.array(value, dtype, order="C")
@@ -36,11 +46,18 @@ def _array(name: str, value: ArrayLike, dtype: Any, shape: tuple[int, ...]) -> n
     raise InputError(f"{name} must have shape {shape}, not {array.shape}")
 
 
-def _per_structure(name: str, value: Any, dtype: Any, shape: tuple[int, ...]) -> np.ndarray:
+def _per_structure(
+    name: str, value: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...]
+) -> np.ndarray:
     """Like `_array`, but one structure's value also serves for all of them."""
     if np.shape(value) == shape[1:] or (dtype is bool and np.ndim(value) == 0):
         value = np.broadcast_to(value, shape)
     return _array(name, value, dtype, shape)
+
+
+def is_atoms(given: object) -> TypeGuard[Atoms]:
+    """Whether it is an `ase.Atoms`. ASE is slow to import, and only who has done so can own one."""
+    return "ase" in sys.modules and isinstance(given, sys.modules["ase"].Atoms)
 
 
 def as_label(name: str, values: ArrayLike, rows: int) -> np.ndarray:
@@ -49,6 +66,10 @@ def as_label(name: str, values: ArrayLike, rows: int) -> np.ndarray:
         given = np.asarray(values)
     except ValueError:
         raise InputError(f"the label {name} is not an array of one shape") from None
+    if given.dtype.kind in "iu" and given.size and abs(given.astype(float)).max() > _EXACT_WHOLE:
+        raise InputError(f"the label {name} has more digits than a float holds; store it as text")
+    if given.dtype.kind == "c":
+        raise InputError(f"the label {name} holds complex numbers")
     return _array(
         name, given, float if given.dtype.kind in "biuf" else TEXT, (rows, *given.shape[1:])
     )
@@ -97,44 +118,39 @@ class Structures:
             _array("positions", positions, float, (atoms, 3)),
             cuts,
             boxes,
-            boxes.any(axis=2) if pbc is None else _per_structure("pbc", pbc, bool, (count, 3)),
+            np.asarray(boxes.any(axis=2))
+            if pbc is None
+            else _per_structure("pbc", pbc, bool, (count, 3)),
             None if ids is None else _array("ids", ids, TEXT, (count,)),
             {name: as_label(name, each, count) for name, each in (properties or {}).items()},
             {name: as_label(name, each, atoms) for name, each in (atom_properties or {}).items()},
         )
         self.check()
 
-    def _adopt(self, *fields: Any) -> None:
-        *arrays, self.given_ids, self.properties, self.atom_properties = fields
-        self.numbers, self.positions, self.offsets, self.cells, self.pbc = arrays
-        for array in arrays:
+    def _adopt(self, *fields: Field) -> None:
+        vars(self).update(zip(_FIELDS, fields, strict=True))
+        for array in (self.numbers, self.positions, self.offsets, self.cells, self.pbc):
             array.setflags(write=False)
 
     @classmethod
-    def unchecked(cls, *fields: Any) -> Structures:
+    def unchecked(cls, *fields: Field) -> Structures:
         """Wrap all eight constructor arguments as they are, for code that made them itself."""
         structures = cls.__new__(cls)
         structures._adopt(*fields)
         return structures
 
-    def replace(self, **changes: np.ndarray | dict[str, np.ndarray]) -> Structures:
+    def replace(self, **changes: Field) -> Structures:
         """The batch with some of its attributes changed. Like `unchecked`, it checks nothing."""
         return Structures.unchecked(*(changes.get(name, getattr(self, name)) for name in _FIELDS))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        arrays = self.numbers, self.positions, self.offsets, self.cells, self.pbc
-        return Structures.unchecked, (
-            *arrays,
-            self.given_ids,
-            self.properties,
-            self.atom_properties,
-        )
+    def __reduce__(self) -> tuple[Callable[..., Structures], tuple[Field, ...]]:
+        return Structures.unchecked, tuple(getattr(self, name) for name in _FIELDS)
 
     @classmethod
-    def from_ase(cls, images: Any, periodic: bool = True) -> Structures:
+    def from_ase(cls, images: Atoms | Iterable[Atoms], periodic: bool = True) -> Structures:
         """The geometry of one `ase.Atoms` or of several. `periodic=False` ignores their `pbc`."""
         try:
-            if hasattr(images, "positions"):
+            if is_atoms(images):
                 numbers, positions = images.numbers.astype(np.int64), images.positions.copy()
                 offsets = np.array([0, len(numbers)])
                 cells, pbc = images.cell.array[None].copy(), images.pbc[None]
@@ -158,6 +174,26 @@ class Structures:
         return structures
 
     @classmethod
+    def from_rdkit(cls, molecules: Mol | Iterable[Mol]) -> Structures:
+        """Every conformer of one RDKit molecule or of several, with ids `molecule/conformer`."""
+        kind = require("rdkit.Chem", "sdf").Mol
+        numbers: list[int] = []
+        positions, ids = [np.zeros((0, 3))], []
+        for index, molecule in enumerate([molecules] if isinstance(molecules, kind) else molecules):
+            if not isinstance(molecule, kind):
+                raise InputError(f"molecule {index} is {molecule!r}, not an RDKit molecule")
+            conformers = molecule.GetConformers()
+            if not conformers or not all(conformer.Is3D() for conformer in conformers):
+                raise InputError(
+                    f"molecule {index} has no 3D conformer, or a 2D one; embed it first"
+                )
+            numbers += [atom.GetAtomicNum() for atom in molecule.GetAtoms()] * len(conformers)
+            positions += [conformer.GetPositions() for conformer in conformers]
+            ids += [f"{index}/{conformer.GetId()}" for conformer in conformers]
+        offsets = ragged.offsets_from([len(each) for each in positions[1:]])
+        return cls(numbers, np.concatenate(positions), offsets, ids=ids)
+
+    @classmethod
     def concatenate(cls, batches: Iterable[Structures]) -> Structures:
         """Join batches that carry the same labels."""
         parts = list(batches)
@@ -165,8 +201,9 @@ class Structures:
             return parts[0] if parts else cls([], [], [0])
 
         layout = parts[0].label_layout()
-        for part in (part for part in parts if part.label_layout() != layout):
-            raise InputError(f"cannot join the labels {part.label_layout()} to {layout}")
+        for part in parts:
+            if part.label_layout() != layout:
+                raise InputError(f"cannot join the labels {part.label_layout()} to {layout}")
 
         def join(field: str) -> np.ndarray:
             return np.concatenate([getattr(part, field) for part in parts])
@@ -186,7 +223,7 @@ class Structures:
             join_labels("atom_properties"),
         )
 
-    def to_ase(self) -> list[Any]:
+    def to_ase(self) -> list[Atoms]:
         """One `ase.Atoms` per structure, with its id and labels in `info` and `arrays`."""
         from ase import Atoms
 
@@ -215,7 +252,7 @@ class Structures:
     def __iter__(self) -> Iterator[Structures]:
         return (self[index] for index in range(len(self)))
 
-    def __getitem__(self, index: Any) -> Structures:
+    def __getitem__(self, index: ragged.Index) -> Structures:
         """The batch of the structures chosen by an integer, slice, mask or list."""
         chosen = ragged.selection(index, len(self))
         atoms, offsets = ragged.rows_of(self.offsets, chosen)
@@ -283,7 +320,7 @@ class Structures:
                 )
 
 
-def as_structures(structures: Any) -> Structures:
+def as_structures(structures: StructuresLike) -> Structures:
     """`Structures` as they are, or converted from one `ase.Atoms` or a list of them."""
     if isinstance(structures, Structures):
         return structures

@@ -1,48 +1,79 @@
-"""Writes structures as extended XYZ, with their ids, their labels and all their digits."""
+"""Extended XYZ, with ids and all labels."""
 
+import json
+import math
 import re
-from pathlib import Path
 
 import numpy as np
 
 from ..data.elements import SYMBOLS
-from ..data.structures import Structures
-from ..store.sealing import sealed
+from ..data.structures import TEXT, Structures
+from ..errors import InputError
+from .spelling import Lines, Words, interleaved, spelt
 
-_RESERVED = ("lattice", "pbc", "properties", "species", "pos", "source_id")
+# A reader would take these keys and columns for the geometry.
+_RESERVED = re.compile(r"(?i:lattice|pbc|properties|species|pos|cell|box|(length_?)?units?)|Z")
+_LIKE_NUMBERS = re.compile(r"(?:true|false|nan|none|inf|[-+\d\s.,\[\]{}*^deft])*+", re.IGNORECASE)
+_FLAGS = [" ".join("FT"[bits >> axis & 1] for axis in range(3)) for bits in range(8)]
 
-
-def _key(name: str) -> str:
-    """A label's name as one word that cannot pass for the format's own."""
-    word = re.sub(r"""[\s="'\\:]""", "_", name)
-    return f"label_{word}" if word.lower() in _RESERVED else word
-
-
-def _words(values: np.ndarray) -> str:
-    return " ".join(map(str, np.ravel(values).tolist()))
+Template = list[str | np.ndarray | Words]
 
 
-def _quoted(values: np.ndarray) -> str:
-    return '"' + re.sub(r'(["\\])', r"\\\1", re.sub(r"\s", " ", _words(values))) + '"'
+def _keys(labels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Each name as one word that cannot pass for the format's own."""
+    words = [re.sub(r"""[\s="'\\:{}]""", "_", name) for name in labels]
+    keys = [f"label_{word}" if _RESERVED.fullmatch(word) else word for word in words]
+    if len(set(keys)) < len(keys):
+        raise InputError(f"two of the labels {', '.join(labels)} would be written under one name")
+    return dict(zip(keys, labels.values(), strict=True))
 
 
-def _frame(one: Structures) -> str:
-    columns = {_key(n): v for n, v in one.atom_properties.items() if v.dtype.kind == "f"}
-    declared = "".join(f":{name}:R:{int(np.prod(v.shape[1:]))}" for name, v in columns.items())
-    fields = {"Lattice": one.cells} if one.cells.any() else {}
-    fields |= {"pbc": np.where(one.pbc, "T", "F"), "source_id": one.ids}
-    fields |= {_key(name): values for name, values in one.properties.items()}
-    comment = " ".join(f"{name}={_quoted(values)}" for name, values in fields.items())
-    lines = [str(len(one.numbers)), f"Properties=species:S:1:pos:R:3{declared} {comment}"]
-    for atom, number in enumerate(one.numbers):
-        lines.append(
-            " ".join(
-                [SYMBOLS[number], *(_words(v[atom]) for v in (one.positions, *columns.values()))]
-            )
-        )
-    return "\n".join(lines) + "\n"
+def _quotable(text: str) -> str:
+    """Text that would read back as something else goes as JSON, which ASE also decodes."""
+    is_plain = text.isprintable() and text == text.strip() and not text.startswith("_JSON")
+    if not is_plain or _LIKE_NUMBERS.fullmatch(text):
+        text = f"_JSON {json.dumps(text)}"
+    return text.replace("\\", "\\\\").replace('"', '\\"')
 
 
-def write_xyz(structures: Structures, path: Path) -> None:
-    with sealed(path) as draft, draft.writing(), draft.path.open("w", encoding="utf-8") as file:
-        file.writelines(map(_frame, structures))
+def _value(values: np.ndarray) -> Template:
+    if values.dtype == TEXT:
+        texts = values.tolist() if values.ndim == 1 else map(json.dumps, values.tolist())
+        return ['"', Words.each(list(map(_quotable, texts))), '"']
+    if values.ndim > 2:
+        return ['"_JSON ', Words.each(list(map(json.dumps, values.tolist()))), '"']
+    return [values] if values.ndim == 1 else ['"', values, '"']
+
+
+def _column(name: str, values: np.ndarray) -> np.ndarray | Words:
+    if values.dtype != TEXT:
+        return values
+    words = values.ravel().tolist()
+    if not all(word.isprintable() and word and " " not in word for word in words):
+        raise InputError(f"the label {name} of the atoms has text that is not one word each")
+    return Words.each([" ".join(row) for row in values.reshape(len(values), -1).tolist()])
+
+
+def _headers(batch: Structures, columns: dict[str, np.ndarray]) -> Lines:
+    declared = "".join(
+        f":{name}:{'S' if values.dtype == TEXT else 'R'}:{math.prod(values.shape[1:])}"
+        for name, values in columns.items()
+    )
+    sizes, chosen = np.unique(batch.sizes, return_inverse=True)
+    template: Template = [Words(list(map(str, sizes)), chosen), "\n"]
+    if batch.cells.any():
+        template += ['Lattice="', batch.cells, '" ']
+    template += [f'Properties=species:S:1:pos:R:3{declared} pbc="']
+    template += [Words(_FLAGS, batch.pbc @ np.array([1, 2, 4])), '"']
+    for name, values in ({"source_id": batch.ids} | _keys(batch.properties)).items():
+        template += [f" {name}=", *_value(values)]
+    return spelt([*template, "\n"])
+
+
+def as_xyz(batch: Structures) -> bytes:
+    columns = _keys(batch.atom_properties)
+    template: Template = [Words(SYMBOLS, batch.numbers), " ", batch.positions]
+    for name, values in columns.items():
+        template += [" ", _column(name, values)]
+    atoms = spelt([*template, "\n"])
+    return interleaved(_headers(batch, columns), Lines(atoms.text, atoms.ends[batch.offsets]))

@@ -1,0 +1,34 @@
+import pickle
+
+import numpy as np
+import pytest
+
+import fastacsf as fa
+
+
+def test_every_conformer_of_rdkit_molecules():
+    chem, geometry = pytest.importorskip("rdkit.Chem"), pytest.importorskip("rdkit.Chem.rdDistGeom")
+    water, ammonia = (chem.AddHs(chem.MolFromSmiles(smiles)) for smiles in "ON")
+    with pytest.raises(fa.InputError, match="molecule 0 has no 3D conformer"):
+        fa.Structures.from_rdkit(water)
+    geometry.EmbedMultipleConfs(water, 2, randomSeed=1)
+    geometry.EmbedMolecule(ammonia, randomSeed=1)
+    structures = fa.Structures.from_rdkit([water, ammonia])
+    assert structures.ids.tolist() == ["0/0", "0/1", "1/0"]
+    assert structures.numbers.tolist() == [8, 1, 1, 8, 1, 1, 7, 1, 1, 1]
+    assert np.array_equal(structures[1].positions, water.GetConformer(1).GetPositions())
+    with pytest.raises(fa.InputError, match="molecule 1 is None"):
+        fa.Structures.from_rdkit([water, None])
+
+
+def test_a_replaced_or_pickled_batch_keeps_the_rest(qm9):
+    moved = pickle.loads(pickle.dumps(qm9.replace(positions=qm9.positions + 1)))
+    assert (
+        np.array_equal(moved.positions, qm9.positions + 1) and not moved.positions.flags.writeable
+    )
+    assert moved.ids.tolist() == qm9.ids.tolist() and moved.label_layout() == qm9.label_layout()
+
+
+def test_a_label_is_refused_if_a_float_would_change_it():
+    with pytest.raises(fa.InputError, match="more digits"):
+        fa.Structures([1], [[0, 0, 0]], properties={"id": [10**18 + 1]})
