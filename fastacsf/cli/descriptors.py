@@ -13,9 +13,9 @@ from ..data.elements import symbols_of
 from ..data.units import angstroms_per
 from ..errors import InputError
 from ..pipeline.own_inputs import Inherited
-from ..readers import arrays, xyz
+from ..readers.archives import is_archive
 from ..readers.finding import find_sources
-from ..readers.formats import reader_of
+from ..readers.formats import format_of
 from ..readers.front import iread
 from .options import DTYPES, Given, group, refuse, take
 from .reading import READING
@@ -75,8 +75,11 @@ def _n2p2_unit(inputs: Sequence[str], config_unit: str | None, options: Given) -
     unit = options.get("length_unit")
     if config_unit or not unit or not inputs:
         return config_unit or unit
-    readers = set(map(reader_of, find_sources(inputs)))
-    if angstroms_per(unit) != 1 and {xyz, arrays} & readers:
+    sources = find_sources(inputs)
+    formats = [format_of(source) for source in sources]
+    if not any(each.may_lack_unit for each in formats) and not any(map(is_archive, sources)):
+        options["length_unit"] = None  # the structures fix their own
+    elif angstroms_per(unit) != 1 and any(f.may_lack_unit and f.name != "n2p2" for f in formats):
         raise InputError(
             "--length-unit would rescale the structures as well as the input.nn. Give the unit of "
             "the input.nn as --config-unit, and --length-unit only if the structures need it"

@@ -2,25 +2,30 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import chain, pairwise
 from os import PathLike
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from ..data.checksums import checksum
 from ..data.ragged import spans
-from ..data.structures import Structures, as_structures
-from ..errors import InputError
-from ..readers import arrays, xyz
+from ..data.structures import Structures, StructuresLike, is_atoms
+from ..errors import InputError, StructureError
+from ..readers import streams
+from ..readers.arrays import deepmd
+from ..readers.cells import CellFile
 from ..readers.finding import Inputs, find_sources, paths_of
-from ..readers.formats import guarded, read_sources, reader_of
-from ..readers.items import Item, missing_label
-from ..readers.options import Options
+from ..readers.formats import XYZ, format_of
+from ..readers.items import Item, between, length_of, library_errors
+from ..readers.memory import held
+from ..readers.options import EVERY_FRAME, Options
+from ..readers.scanning.scanner import Scanner
 from ..readers.source import Source
-from ..readers.through_ase import from_images
 
 _BYTES_PER_ATOM, _COMPRESSION_RATIO = 50, 3  # typical of text formats
 _SAMPLE_BYTES = 1 << 18
@@ -30,7 +35,11 @@ _CHECKSUMMED_BYTES, _CHECKSUMMED_FILES = 1 << 28, 1000
 class Part(NamedTuple):
     """Whole sources from `first` to `last`, or a range of one source.
 
-    A range counts bytes, or structures that can be reached directly, or the items of a stream.
+    By its `unit`, a range counts:
+    "structures", which can be reached directly;
+    "bytes", and holds the frames that begin in them;
+    "frames": also bytes, but they begin with the frame whose number in the file is `frame`;
+    "items", of a stream that can only be read from its start.
     """
 
     first: int
@@ -39,6 +48,7 @@ class Part(NamedTuple):
     unit: str = "sources"
     start: int = 0
     stop: int = 0
+    frame: int = 0
 
     @property
     def continues(self) -> bool:
@@ -46,12 +56,35 @@ class Part(NamedTuple):
         return self.unit == "bytes" and self.start > 0
 
 
-def _is_plain_xyz(source: Source) -> bool:
-    return reader_of(source) is xyz and not source.compression
+class Input(Protocol):
+    """What a job needs of its structures, wherever they are."""
 
+    @property
+    def paths(self) -> Sequence[Path]:
+        """The files and folders that are read."""
 
-def _length(item: Item) -> int:
-    return len(item) if isinstance(item, Structures) else 1
+    @property
+    def rereadable(self) -> bool:
+        """False for a pipe."""
+
+    @property
+    def atoms_by_source(self) -> list[int]:
+        """Exact for arrays, and estimated for text."""
+
+    def items(self) -> Iterator[Item]:
+        """Everything, in order."""
+
+    def describe(self) -> dict[str, object]:
+        """What a resumed run must find unchanged."""
+
+    def plan(self, part_atoms: int) -> list[Part]:
+        """Parts of about so many atoms, which together give what `items` does."""
+
+    def read_parts(self, parts: Iterable[Part]) -> Iterator[Iterator[Item]]:
+        """The items of each part. Parts come in order, and each is used up before the next."""
+
+    def full_id(self, name: str) -> str:
+        """For a message: `source@byte:i` as `source:frame`."""
 
 
 class _Cursor:
@@ -62,7 +95,7 @@ class _Cursor:
 
     def take(self, start: int, stop: int) -> Iterator[Item]:
         while self.position < stop and (item := next(self._items, None)) is not None:
-            first, self.position = self.position, self.position + _length(item)
+            first, self.position = self.position, self.position + length_of(item)
             if isinstance(item, Structures):
                 if self.position > stop:
                     self._items, self.position = chain([item[stop - first :]], self._items), stop
@@ -71,127 +104,208 @@ class _Cursor:
                 yield item
 
 
+def _scanner_of(source: Source) -> Scanner | None:
+    """For a file that can be read from any byte on."""
+    return None if source.compression else format_of(source).scanner
+
+
+def _estimate(source: Source) -> int:
+    chosen = format_of(source)
+    if chosen is XYZ and source.size > _SAMPLE_BYTES and not source.compression:
+        with source.open() as stream:
+            return source.size * stream.read(_SAMPLE_BYTES).count(b"\n") // _SAMPLE_BYTES
+    if chosen.count_atoms and source.rereadable:
+        try:
+            return chosen.count_atoms(source)
+        except InputError:
+            return 0  # reading it will report the fault
+    return source.size * (_COMPRESSION_RATIO if source.compression else 1) // _BYTES_PER_ATOM
+
+
+def _even_parts(index: int, unit: str, places: range, atoms: int, part_atoms: int) -> list[Part]:
+    """Cuts a source between `places`, which are its bytes, its chosen structures or its items."""
+    count = max(1, min(math.ceil(atoms / part_atoms), len(places)))
+    cuts = (places.start + places.step * (len(places) * i // count) for i in range(count + 1))
+    return [Part(index, index + 1, atoms // count, unit, *ends) for ends in pairwise(cuts)]
+
+
+def _frame_parts(
+    index: int, source: Source, scanner: Scanner, wanted: range, part_atoms: int
+) -> list[Part]:
+    """Takes one pass that only delimits the frames, to learn their numbers."""
+    parts: list[Part] = []
+    first = 0
+    for starts, sizes in scanner.frame_starts(source):
+        for frame in between(wanted, first, first + len(starts)):
+            start, atoms = int(starts[frame - first]), int(sizes[frame - first])
+            if parts and parts[-1].atoms + atoms <= part_atoms:
+                parts[-1] = parts[-1]._replace(atoms=parts[-1].atoms + atoms)
+                continue
+            if parts:
+                parts[-1] = parts[-1]._replace(stop=start)
+            parts.append(Part(index, index + 1, atoms, "frames", start, source.size, frame))
+        first += len(starts)
+        if first >= wanted.stop:
+            break
+    return parts
+
+
+def _adjoining(parts: Iterable[Part]) -> Iterator[list[Part]]:
+    """Runs of parts that one reader serves best, since it then opens and seeks only once."""
+    run: list[Part] = []
+    for part in parts:
+        is_same_source = bool(run) and (run[-1].first, run[-1].unit) == (part.first, part.unit)
+        follows = is_same_source and part.unit == "structures" and run[-1].stop == part.start
+        if run and not follows and not (is_same_source and part.unit == "items"):
+            yield run
+            run = []
+        run.append(part)
+    if run:
+        yield run
+
+
 class Files:
+    """The `Input` of files and folders."""
+
     def __init__(self, inputs: Inputs, options: Options) -> None:
-        self.paths, self.sources, self.options = paths_of(inputs), find_sources(inputs), options
+        self.paths, self.options = paths_of(inputs), options
+        self.sources = find_sources(self.paths)
+        self._wanted_by_source: dict[int, range] = {}
+        streams.check_types_apply(self.sources, options)
+        if isinstance(options.cell, CellFile):
+            self.paths.append(options.cell.path)
+
+    def __getstate__(self) -> dict[str, object]:
+        streams.fix_layouts(self.sources, self.options)  # once, rather than in every worker
+        return vars(self)
 
     def items(self) -> Iterator[Item]:
-        return read_sources(self.sources, self.options)
+        return streams.read_input(self.sources, self.options)
 
     @cached_property
     def atoms_by_source(self) -> list[int]:
-        """Exact for array files, and estimated for text."""
-        return [self._estimate(source) for source in self.sources]
-
-    @staticmethod
-    def _estimate(source: Source) -> int:
-        if source.size > _SAMPLE_BYTES and _is_plain_xyz(source):
-            with source.open() as stream:
-                return source.size * stream.read(_SAMPLE_BYTES).count(b"\n") // _SAMPLE_BYTES
-        if reader_of(source) is arrays:
-            try:
-                return arrays.count(source)[1]
-            except InputError:
-                return 0  # reading it will report the fault
-        return source.size * (_COMPRESSION_RATIO if source.compression else 1) // _BYTES_PER_ATOM
+        step = self.options.frames.step if self.options.frames else 1
+        return [_estimate(source) // step for source in self.sources]
 
     @property
     def rereadable(self) -> bool:
         return all(source.rereadable for source in self.sources)
 
-    def describe(self) -> dict[str, Any]:
-        """What a resumed run must find unchanged."""
+    def describe(self) -> dict[str, object]:
         # Copying resets a file's time, so small inputs go by their content. For large ones, that
         # would make every shard read everything.
         small = sum(source.size for source in self.sources) <= _CHECKSUMMED_BYTES
         by_content = small and len(self.sources) <= _CHECKSUMMED_FILES
 
         def stamp(source: Source) -> dict[str, int]:
-            if by_content and source.path.is_file():
-                return {"checksum": crc32(source.path.read_bytes())}
-            return {"modification time": source.path.stat().st_mtime_ns}
+            is_system = source.is_folder and deepmd.is_system(source.path)
+            paths = deepmd.files_of(source.path) if is_system else [source.path]
+            if by_content and paths[0].is_file():
+                return {"checksum": sum(crc32(path.read_bytes()) for path in paths)}
+            return {"modification time": max(path.stat().st_mtime_ns for path in paths)}
 
         inputs = [{"name": s.name, "size": s.size, **stamp(s)} for s in self.sources]
-        settings = {name: getattr(self.options, name) for name in ("keep", "length_unit", "types")}
-        return {"number of inputs": len(inputs), "input": inputs, **settings}
+        return {"number of inputs": len(inputs), "input": inputs, **self.options.describe()}
 
     def plan(self, part_atoms: int) -> list[Part]:
+        if self.options.frames:
+            next((item for item in self.items() if length_of(item)), None)  # raises if none is
         parts: list[Part] = []
         for index, atoms in enumerate(self.atoms_by_source):
             if parts and parts[-1].unit == "sources" and parts[-1].atoms + atoms <= part_atoms:
                 parts[-1] = parts[-1]._replace(last=index + 1, atoms=parts[-1].atoms + atoms)
-            elif atoms <= part_atoms:
-                parts.append(Part(index, index + 1, atoms))
-            else:
-                parts += self._split(index, atoms, part_atoms)
+                continue
+            try:
+                split = self._split(index, atoms, part_atoms) if atoms > part_atoms else []
+            except StructureError:
+                split = []  # reading it will report the fault
+            parts += split or [Part(index, index + 1, atoms)]
         return parts
 
-    def _split(self, index: int, atoms: int, part_atoms: int) -> Iterator[Part]:
-        source = self.sources[index]
-        if _is_plain_xyz(source):
-            unit, length = "bytes", source.size
-        elif reader_of(source) is arrays:
-            unit, length = "structures", arrays.count(source)[0]
-        else:
-            unit, length, atoms = "items", 0, 0
-            for item in read_sources([source], self.options):
-                length, atoms = length + _length(item), atoms + len(getattr(item, "numbers", ()))
-        count = max(1, min(math.ceil(atoms / part_atoms), length))
-        for start, stop in pairwise(length * i // count for i in range(count + 1)):
-            yield Part(index, index + 1, atoms // count, unit, start, stop)
+    def _split(self, index: int, atoms: int, part_atoms: int) -> list[Part]:
+        source, options = self.sources[index], self.options
+        count, scanner = format_of(source).count_frames, _scanner_of(source)
+        with library_errors(source.name):
+            if scanner and (options.frames or isinstance(options.cell, CellFile)):
+                return _frame_parts(index, source, scanner, self._wanted(index), part_atoms)
+            if scanner:
+                return _even_parts(index, "bytes", range(source.size), atoms, part_atoms)
+            if count:
+                frames = range(count(source))
+                chosen = frames[options.frames or slice(None)]
+                atoms = atoms * chosen.step * len(chosen) // max(len(frames), 1)
+                return _even_parts(index, "structures", chosen, atoms, part_atoms) if chosen else []
+        length = atoms = 0
+        for item in streams.read_source(source, replace(options, keep=())):
+            length += length_of(item)
+            atoms += len(item.numbers) if isinstance(item, Structures) else 0
+        return _even_parts(index, "items", range(length), atoms, part_atoms)
 
     def read_parts(self, parts: Iterable[Part]) -> Iterator[Iterator[Item]]:
-        """The items of each part. Parts come in order, and each is used up before the next."""
-        cursors: dict[int, _Cursor] = {}
-        for part in parts:
-            source, options = self.sources[part.first], self.options
-            if part.unit == "sources":
-                yield read_sources(self.sources[part.first : part.last], options)
-            elif part.unit == "bytes":
-                yield xyz.read_bytes(source, part.start, part.stop, options)
-            elif part.unit == "structures":
-                read = partial(arrays.read, source, options, part.start, part.stop)
-                yield guarded(source.name, read)
+        streams.fix_layouts(self.sources, self.options)
+        for run in _adjoining(parts):
+            source, options = self.sources[run[0].first], self.options
+            if run[0].unit == "items":
+                cursor = _Cursor(streams.read_source(source, options))
+                yield from (cursor.take(part.start, part.stop) for part in run)
+            elif run[0].unit == "structures":
+                within = range(run[0].start, run[-1].stop)
+                cursor = _Cursor(streams.read_source(source, options, within))
+                step = options.frames.step if options.frames else 1
+                for part in run:
+                    start, stop = ((end - within.start) // step for end in (part.start, part.stop))
+                    yield cursor.take(start, stop)
+            elif run[0].unit == "sources":
+                yield streams.read_sources(self.sources[run[0].first : run[0].last], options)
             else:
-                if part.first not in cursors:
-                    cursors = {part.first: _Cursor(read_sources([source], options))}
-                yield cursors[part.first].take(part.start, part.stop)
+                yield streams.guarded(source.name, partial(self._read_range, source, run[0]))
+
+    def _read_range(self, source: Source, part: Part) -> Iterator[Item]:
+        scanner, span = _scanner_of(source), range(part.start, part.stop)
+        assert scanner is not None
+        if part.unit == "bytes":
+            return scanner.read_bytes(source, self.options, span)
+        wanted = between(self._wanted(part.first), part.frame, EVERY_FRAME.stop)
+        return scanner.read_frames(source, self.options, span, wanted)
+
+    def _wanted(self, index: int) -> range:
+        """Kept, since a slice that starts at the end takes a pass over the file."""
+        if index not in self._wanted_by_source:
+            self._wanted_by_source[index] = streams.wanted_frames(self.sources[index], self.options)
+        return self._wanted_by_source[index]
 
     def full_id(self, name: str) -> str:
-        """For a message: `source@byte:i` as `source:frame`, by counting the frames before."""
         start, _, frame = name.rpartition(":")
         file, _, byte = start.rpartition("@")
         source = next((source for source in self.sources if source.name == file), None)
-        if source is None or not byte.isdecimal():
+        if source is None or not byte.isdecimal() or not (scanner := _scanner_of(source)):
             return name
-        head = source._replace(size=int(byte))
-        before = sum(map(_length, xyz.read_bytes(head, 0, head.size, self.options)))
+        before = 0
+        for starts, _ in scanner.frame_starts(source):
+            before += int((starts < int(byte)).sum())
+            if starts[-1] >= int(byte):
+                break
         return f"{source.name}:{before + int(frame)}"
 
 
 class InMemory:
-    """Structures that the caller already holds. It offers what `Files` does."""
+    """The `Input` of structures that the caller already holds."""
 
     paths = ()
     rereadable = True
 
-    def __init__(self, given: Any, keep: Sequence[str]) -> None:
-        needs_labels = keep and not isinstance(given, Structures)
-        batch = from_images(given, keep) if needs_labels else as_structures(given)
-        for name in (name for name in keep if name not in batch.label_layout()):
-            raise missing_label(batch.ids[0], name, batch.label_layout())
-        arrays = batch.numbers, batch.positions, batch.offsets, batch.cells, batch.pbc, batch.ids
-        self.structures = Structures.unchecked(*arrays, batch.properties, batch.atom_properties)
-        self.atoms_by_source = [len(batch.numbers)]
+    def __init__(self, given: StructuresLike, options: Options) -> None:
+        self.structures = held(given, options)
+        self.atoms_by_source = [len(self.structures.numbers)]
 
     def items(self) -> Iterator[Item]:
         yield self.structures
 
-    def describe(self) -> dict[str, Any]:
-        held = self.structures
+    def describe(self) -> dict[str, object]:
+        batch = self.structures
         names = "numbers", "positions", "offsets", "cells", "pbc", "ids"
-        fields = {name: getattr(held, name) for name in names}
-        fields |= {f"label {k}": v for k, v in (held.properties | held.atom_properties).items()}
+        fields = {name: getattr(batch, name) for name in names}
+        fields |= {f"label {k}": v for k, v in (batch.properties | batch.atom_properties).items()}
         return {"input checksum": {name: checksum(values) for name, values in fields.items()}}
 
     def plan(self, part_atoms: int) -> list[Part]:
@@ -209,11 +323,12 @@ class InMemory:
         return name
 
 
-def open_inputs(inputs: Any, options: Options) -> Files | InMemory:
+def open_inputs(inputs: Inputs | StructuresLike, options: Options) -> Files | InMemory:
     if isinstance(inputs, str | PathLike):
-        inputs = [inputs]
-    elif isinstance(inputs, Iterable) and not hasattr(inputs, "positions"):
-        inputs = list(inputs)
-    if isinstance(inputs, list) and (not inputs or isinstance(inputs[0], str | PathLike)):
         return Files(inputs, options)
-    return InMemory(inputs, options.keep)
+    if isinstance(inputs, Structures) or is_atoms(inputs) or not isinstance(inputs, Iterable):
+        return InMemory(inputs, options)
+    listed = list(inputs)
+    if not listed or isinstance(listed[0], str | PathLike):
+        return Files(listed, options)  # type: ignore[arg-type]
+    return InMemory(listed, options)

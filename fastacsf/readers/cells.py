@@ -1,6 +1,8 @@
 """Cells as files and users spell them, and the `cell` option."""
 
+import os
 import re
+import zlib
 from os import PathLike
 from pathlib import Path
 from typing import Literal, NamedTuple, TypeAlias
@@ -70,8 +72,8 @@ def parse_cell(given: CellLike, scale: float) -> Cell:
     """`scale` is the ångström per unit of bare numbers."""
     if isinstance(given, str) and given.lower() in ("none", "crystal"):
         return "none" if given.lower() == "none" else "crystal"
-    if isinstance(given, str | PathLike) and Path(given).is_file():  # type: ignore[arg-type]
-        return _cell_file(Path(given).absolute(), scale)  # type: ignore[arg-type]
+    if isinstance(given, str | PathLike) and os.path.isfile(given):  # noqa: PTH113 (any length)
+        return _cell_file(Path(given).absolute(), scale)
     try:
         words = re.findall(r"[^\s,]+", given) if isinstance(given, str) else given
         numbers = np.array(words, float).reshape(1, -1)
@@ -82,6 +84,16 @@ def parse_cell(given: CellLike, scale: float) -> Cell:
     if not np.isfinite(cell).all() or not cell.any() or (numbers.size == 3 and numbers.min() < 0):
         raise InputError(f"cell must hold finite lengths, not {given!r}")
     return cell
+
+
+def has_cell(cells: np.ndarray) -> np.ndarray:
+    return np.asarray(cells.any(axis=(1, 2)))
+
+
+def describe_cell(cell: Cell) -> object:
+    if isinstance(cell, CellFile):
+        return {"checksum": zlib.crc32(cell.path.read_bytes())}
+    return cell if isinstance(cell, str) else cell.tolist()
 
 
 def _looked_up(file: CellFile, frames: np.ndarray, steps: np.ndarray | None) -> np.ndarray:
@@ -103,7 +115,7 @@ def with_cell(
     """Apply the option to a batch whose structures have these frame numbers in their file."""
     if cell is None or not len(batch):
         return batch
-    stated = batch.cells.any(axis=(1, 2))
+    stated = has_cell(batch.cells)
     if isinstance(cell, str):
         if cell == "none":
             return batch.replace(cells=np.zeros_like(batch.cells), pbc=np.zeros_like(batch.pbc))

@@ -2,54 +2,99 @@
 
 import logging
 import os
+import re
 import stat
-import tarfile
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from ..errors import InputError
 from ..store.manifest import MANIFEST
-from .items import library_errors
+from .arrays import deepmd, own
+from .formats import by_content, by_suffix
 from .source import Source
+from .xyz.statements import holds_no_positions
 
 Inputs: TypeAlias = str | PathLike[str] | Iterable[str | PathLike[str]]
 
 logger = logging.getLogger("fastacsf")
 
-_PAPERWORK = (".md", ".rst", ".txt", ".pdf", ".png", ".jpg", ".html", ".csv", ".py", ".sh")
+_PAPERWORK = (
+    *(".md", ".rst", ".txt", ".pdf", ".png", ".jpg", ".html", ".csv", ".py", ".sh"),
+    *(".ener", ".aselmdb-lock", MANIFEST),
+)
+_LEFT_BY_JOBS = (".out", ".err", ".log", ".json", ".nn", ".npy", ".sbatch")
+_CP2K_CELLS = re.compile(rb"#\s+Step\s+Time")
 
 
-def _is_data(name: str) -> bool:
-    """Whether a file in a folder or archive should be read. Only paperwork is passed over."""
-    *folders, base = name.lower().split("/")
-    hidden = any(part.startswith((".", "__macosx")) and part != "." for part in (*folders, base))
-    if hidden or base.startswith(("readme", "license", "licence")) or base.endswith(_PAPERWORK):
-        logger.log(logging.DEBUG if hidden else logging.INFO, "passing over %s", name)
-        return False
-    return True
+def printable(name: str) -> str:
+    return name.encode(errors="backslashreplace").decode()
+
+
+def is_hidden(name: str) -> bool:
+    return name.lower().startswith((".", "__macosx")) and name not in (".", "..")
+
+
+def _is_paperwork(source: Source) -> bool:
+    name = source.name.rpartition("/")[2].lower()
+    if name.endswith(".cell"):
+        return bool(_CP2K_CELLS.match(source.head()))
+    if name.startswith(("readme", "license", "licence")):
+        return not by_suffix(source)
+    return name.endswith(_PAPERWORK) and not by_content(source)
+
+
+def is_passed_over(source: Source) -> bool:
+    """Whether a file in a folder or archive is known to hold no structures."""
+    passed = _is_paperwork(source) or holds_no_positions(source)
+    if passed:
+        logger.info("passing over %s", source.name)
+    return passed
+
+
+def _is_left_by_a_job(source: Source) -> bool:
+    if source.name.lower().endswith(_LEFT_BY_JOBS):
+        return not by_content(source)
+    return own.is_output(source.path)
 
 
 def _walk(folder: Path, name: str, above: tuple[Path, ...]) -> Iterator[Source]:
-    if (folder / MANIFEST).exists():  # a folder of our own parts is one source
-        size = sum(entry.stat().st_size for entry in os.scandir(folder))
-        yield Source(_printable(f"{name}/"), folder, size=size)
-        return
     if folder.resolve() in above:
         raise InputError(f"{folder} is a link to a folder that holds it")
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        inner = f"{name}/{entry.name}"
-        if not _is_data(entry.name):
+    entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    size = 0
+    if is_ours := own.is_output(folder):
+        size = sum(entry.stat().st_size for entry in entries if own.belongs(entry.name))
+        entries = [entry for entry in entries if not own.belongs(entry.name)]
+    elif deepmd.is_system(folder):
+        size = sum(path.stat().st_size for path in deepmd.files_of(folder))
+        entries = [entry for entry in entries if not deepmd.belongs(entry.name)]
+    if size:
+        yield Source(printable(f"{name}/"), folder, size=size)
+    for source in _sources_among(entries, name, (*above, folder.resolve())):
+        if not is_ours:
+            yield source
+        elif not _is_left_by_a_job(source):
+            raise InputError(
+                f"{folder} holds the parts of a fastacsf job, and also {source.name}, so it is "
+                "not clear which to read. Name the structure files, or move them apart"
+            )
+
+
+def _sources_among(
+    entries: Iterable[os.DirEntry[str]], folder_name: str, above: tuple[Path, ...]
+) -> Iterator[Source]:
+    for entry in entries:
+        name = f"{folder_name}/{entry.name}"
+        if is_hidden(entry.name):
             continue
         if entry.is_dir():
-            yield from _walk(folder / entry.name, inner, (*above, folder.resolve()))
-        else:
-            yield Source(_printable(inner), folder / entry.name, size=entry.stat().st_size)
-
-
-def _printable(name: str) -> str:
-    return name.encode(errors="backslashreplace").decode()
+            yield from _walk(Path(entry.path), name, above)
+            continue
+        source = Source(printable(name), Path(entry.path), size=entry.stat().st_size)
+        if not is_passed_over(source):
+            yield source
 
 
 def paths_of(inputs: Inputs) -> list[Path]:
@@ -72,47 +117,11 @@ def find_sources(inputs: Inputs) -> list[Source]:
         try:
             status = path.stat()
             if not stat.S_ISDIR(status.st_mode):
-                sources.append(Source(_printable(name), path, size=status.st_size))
+                sources.append(Source(printable(name), path, size=status.st_size))
             elif found := list(_walk(path, name, ())):
                 sources += found
             else:
                 raise InputError(f"{path}: the folder holds no structure file")
         except OSError as error:
             raise InputError(f"{error.filename}: {error.strerror}") from None
-    return sources
-
-
-def is_archive(source: Source) -> bool:
-    return source.plain_name.lower().endswith(".tar")
-
-
-class _StrictHeader(tarfile.TarInfo):
-    """`tarfile` takes a cut or damaged header for the end of the archive."""
-
-    @classmethod
-    def fromtarfile(cls, archive: Any) -> Any:
-        try:
-            return super().fromtarfile(archive)
-        except tarfile.HeaderError as error:
-            if isinstance(error, tarfile.EOFHeaderError):  # type: ignore[attr-defined]
-                raise
-            raise tarfile.ReadError(f"{error} at byte {archive.offset}") from None
-
-
-def members(source: Source) -> Iterator[Source]:
-    """The files of a tar archive in its own order. Each must be read before the next is taken."""
-    with (
-        library_errors(source.name),
-        source.open() as stream,
-        tarfile.open(fileobj=stream, mode="r|", tarinfo=_StrictHeader) as archive,
-    ):
-        while (header := archive.next()) is not None:
-            archive.members.clear()  # type: ignore[attr-defined]
-            name = _printable(f"{source.name}/{header.name.removeprefix('./')}")
-            if header.isdir() or not _is_data(header.name):
-                continue
-            if not header.isfile():
-                raise InputError(f"{name} is a link; pack the archive with tar --dereference")
-            yield Source(name, source.path, archive.extractfile(header), header.size)
-        while stream.read(1 << 20):  # the decompressor checks its checksum at the very end
-            pass
+    return own.with_distinct_ids(sources)

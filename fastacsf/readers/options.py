@@ -7,11 +7,14 @@ from dataclasses import dataclass, field
 from operator import index
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from ..data.elements import SYMBOLS, atomic_number
+from ..data.structures import Structures
 from ..data.units import angstroms_per
 from ..errors import InputError, check_choice
 from .ambiguity import NeedsOptionError, needs_types
-from .cells import Cell, CellLike, parse_cell
+from .cells import Cell, CellLike, describe_cell, parse_cell
 
 Keep: TypeAlias = str | Iterable[str]
 Types: TypeAlias = (
@@ -115,12 +118,33 @@ class Options:
             raise InputError(f"keep must hold the names of labels, not {keep!r}")
         return options
 
+    @property
+    def counts_from_the_end(self) -> bool:
+        return self.frames is not None and min(self.frames.start, self.frames.stop or 0) < 0
+
     def wanted(self, count: Callable[[], int]) -> range:
-        """The chosen frames of a file. They are counted only for a slice that starts at the end."""
-        if self.frames is None:
-            return EVERY_FRAME
-        from_the_end = self.frames.start < 0 or (self.frames.stop or 0) < 0
-        return (range(count()) if from_the_end else EVERY_FRAME)[self.frames]
+        """The chosen frames of a file, which is counted only if that is needed."""
+        frames = range(count()) if self.counts_from_the_end else EVERY_FRAME
+        return frames[self.frames or slice(None)]
+
+    def nothing_chosen(self) -> InputError:
+        return InputError(f"--frames {self.describe().get('frames')} selects no structure")
+
+    def describe(self) -> dict[str, object]:
+        """As JSON. The last three are left out at their defaults, as older manifests lack them."""
+        settings: dict[str, object] = {
+            "keep": self.keep,
+            "length_unit": self.length_unit,
+            "types": self.types,
+        }
+        if self.cell is not None:
+            settings["cell"] = describe_cell(self.cell)
+        if self.frames is not None:
+            stop = "" if self.frames.stop is None else self.frames.stop
+            settings["frames"] = f"{self.frames.start}:{stop}:{self.frames.step}"
+        if self.missing != "error":
+            settings["missing"] = self.missing
+        return settings
 
     def scale(self, stated_unit: str | None = None) -> float:
         """Ångström per unit of a file, which may state its unit or have it from its format."""
@@ -136,6 +160,25 @@ class Options:
     def maps_type_ids(self) -> bool:
         return any(map(str.isdecimal, self.types))
 
+    @property
+    def renames(self) -> dict[int, int]:
+        """The entries of `types` that turn one element into another."""
+        return {SYMBOLS.index(name): z for name, z in self.types.items() if name in SYMBOLS}
+
+    def renamed(self, batch: Structures) -> Structures:
+        """Applies `types` to structures that state their elements."""
+        if not self.renames:
+            return batch
+        numbers = batch.numbers.copy()
+        for old, new in self.renames.items():
+            numbers[batch.numbers == old] = new
+        return batch.replace(numbers=numbers)
+
+    def elements(self, given: np.ndarray) -> np.ndarray:
+        """`element` for an array of names, or of whole numbers."""
+        distinct, inverse = np.unique(given, return_inverse=True)
+        return np.array([self.element(str(name)) for name in distinct], np.int64)[inverse]
+
     def element(self, name: str) -> int:
         """The atomic number that an atom's name stands for. A serial number may end it: `C12`."""
         stem = name.rstrip(string.digits) or name
@@ -150,9 +193,10 @@ class Options:
         if name == "0":
             raise needs_types("0 is a type id or padding, and no atomic number", "0=C")
         try:
-            return atomic_number(stem)
+            number = atomic_number(stem)
         except InputError:
             raise InputError(str(needs_types(f"{name!r} is not an element", "OW=O,HW=H"))) from None
+        return self.types.get(SYMBOLS[number], number)
 
     def known_names(self) -> dict[str, int]:
         """Every name that `element` accepts, but for those with a serial number."""
@@ -160,4 +204,6 @@ class Options:
         names = {case(symbol): z for z, symbol in enumerate(SYMBOLS) for case in cases}
         if not self.maps_type_ids:
             names |= {str(z): z for z in range(1, len(SYMBOLS))}
-        return {n: z for n, z in names.items() if n not in AMBIGUOUS_NAMES} | dict(self.types)
+        renames = self.renames
+        plain = {n: renames.get(z, z) for n, z in names.items() if n not in AMBIGUOUS_NAMES}
+        return plain | dict(self.types)

@@ -1,120 +1,113 @@
-"""Every other format, through ASE, guarded where ASE would guess or stop without a word."""
+"""The formats that ASE parses, guarded where it would guess or stop without a word."""
 
-import shutil
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import io
+import re
+from collections.abc import Iterable, Iterator
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..data.structures import Structures
 from ..errors import InputError
-from . import biomolecules, lammps, n2p2, xyz
-from .ase_calls import database_rows, read_images
-from .items import Frame, Item, is_per_atom, item_of
-from .options import NeedsOptionError, Options
+from . import ase_calls
+from .framewise import Build, Frame, item_of
+from .items import Item, between
+from .options import Options
 from .source import Source
 
-_OUR_OWN = {"extxyz": lambda source, options: xyz.read([source], options), "runnerdata": n2p2.read}
-_UNITLESS = ("lammps-dump-text", "lammps-data")
+if TYPE_CHECKING:
+    from ase import Atoms
+
+_FULL_OCCUPANCY = 0.99
+_AENET_ENERGY = re.compile(r"^#\s*total energy\s*=\s*(\S+)", re.MULTILINE)
+_SYMMETRY = re.compile(r"^(SYMM\s|LATT\s+(?!-1\b))", re.MULTILINE)
+_SHELX_ATOM = re.compile(r"^ *[A-Za-z]\w*[ \t]+\d+[ \t]+[-.\d]", re.MULTILINE)
+_OUR_OWN = ("extxyz", "runnerdata", "lammps-dump-text", "lammps-dump-binary", "gromacs", "db")
 
 
-@contextmanager
-def _as_plain_file(source: Source) -> Iterator[Path]:
-    if source.member is None and not source.compression:
-        yield source.path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / source.plain_name
-        with source.open() as stream, path.open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
-        yield path
-
-
-def _format_of(path: Path) -> str:
-    from ase.io.formats import UnknownFileTypeError, filetype, ioformats
-
-    if lammps.is_data_file(path):
-        return "lammps-data"
-    try:
-        name = filetype(str(path.absolute()))
-    except UnknownFileTypeError:
-        name = None
-    if name not in ioformats:
-        raise InputError("the file is empty, or its format is not known from its name or content")
-    return name
-
-
-def _database_images(path: Path, options: Options) -> Iterator[Any]:
-    kind = "json" if path.suffix.lower() == ".json" else "db"
-    for row in database_rows(path, kind):
-        atoms = row.toatoms()
-        for name, value in {**row.key_value_pairs, **row.data}.items():
-            per_atom = is_per_atom(name, getattr(value, "shape", ()), len(atoms))
-            (atoms.arrays if per_atom and name not in atoms.arrays else atoms.info)[name] = value
-        yield atoms
-
-
-_GUARDED = {
-    "db": _database_images,
-    "json": _database_images,
-    "gromacs": biomolecules.gro_images,
-    "proteindatabank": biomolecules.pdb_images,
-    "lammps-data": lammps.data_images,
-    "lammps-dump-text": lammps.dump_images,
-}
-
-
-def _images(path: Path, name: str, options: Options) -> Iterator[Any]:
-    if name == "lammps-dump-binary":
-        raise InputError("binary LAMMPS dumps do not name their columns; convert it to text")
-    if name in _GUARDED:
-        return _GUARDED[name](path, options)
-    return read_images(path, name)
-
-
-def _frame(atoms: Any, scale: float) -> Frame:
+def frame_of(atoms: "Atoms") -> Frame:
+    """With the labels in its `info`, its `arrays` and its calculator."""
     from ase.outputs import all_outputs
 
-    shares = [share for site in atoms.info.get("occupancy", {}).values() for share in site.values()]
-    if any(isinstance(share, float) and share < 0.99 for share in shares):
-        raise InputError("some sites are only partly occupied; make an ordered structure first")
     per_atom = {k: v for k, v in atoms.arrays.items() if k not in ("numbers", "positions")}
-    labels: dict[str, Any] = {
-        k: v
-        for k, v in atoms.info.items()
-        if isinstance(v, str | float | int | list | np.ndarray | np.generic)
+    labels = {
+        name: value
+        for name, value in atoms.info.items()
+        if isinstance(value, str | float | int | list | tuple | np.ndarray | np.generic)
     }
     for name, value in getattr(atoms.calc, "results", {}).items():
         shape = getattr(all_outputs.get(name), "shapespec", ())
-        (per_atom if shape[:1] == ("natoms",) else labels)[name] = value
-    cell = atoms.cell.array * scale
-    return Frame(atoms.numbers, atoms.positions * scale, cell, atoms.pbc, labels, per_atom)
+        if value is not None:
+            (per_atom if shape[:1] == ("natoms",) else labels)[name] = value
+    return Frame(atoms.numbers, atoms.positions, atoms.cell.array, atoms.pbc, labels, per_atom)
 
 
-def from_images(images: Any, keep: Sequence[str]) -> Structures:
-    """One `ase.Atoms` or several, with the labels in their `info`, `arrays` or calculator."""
-    batches = []
-    for index, atoms in enumerate([images] if hasattr(images, "positions") else images):
-        item = item_of(str(index), partial(_frame, atoms, 1.0), Options(tuple(keep)))
-        if not isinstance(item, Structures):
-            raise item
-        batches.append(item)
-    return Structures.concatenate(batches)
+def _frame_in_file(atoms: "Atoms", options: Options) -> Frame:
+    options.scale("angstrom")
+    shares = [share for site in atoms.info.get("occupancy", {}).values() for share in site.values()]
+    if any(isinstance(share, float) and share < _FULL_OCCUPANCY for share in shares):
+        raise InputError("some sites are only partly occupied; make an ordered structure first")
+    return frame_of(atoms)
 
 
-def read(source: Source, options: Options) -> Iterator[Item]:
-    with _as_plain_file(source) as path:
-        name = _format_of(path)
-        if name in _OUR_OWN:  # known by its content only
-            yield from _OUR_OWN[name](source._replace(path=path, member=None), options)
-            return
-        scale = options.scale() if name in _UNITLESS else 1.0
-        try:
-            for index, atoms in enumerate(_images(path, name, options)):
-                yield item_of(f"{source.name}:{index}", partial(_frame, atoms, scale), options)
-        except NeedsOptionError as error:
-            raise NeedsOptionError(f"{source.name}: {error}") from None
+def builds_of(images: Iterable["Atoms"], options: Options) -> Iterator[Build]:
+    return (partial(_frame_in_file, atoms, options) for atoms in images)
+
+
+def text_of(source: Source) -> str:
+    with source.open_text() as stream:
+        return stream.read()
+
+
+def any_format(source: Source, options: Options) -> Iterator[Build]:
+    with source.unpacked() as path:
+        name = ase_calls.format_name(path)
+        if name is None:
+            raise InputError("the file is empty, or neither name nor content tells its format")
+        if name in _OUR_OWN:  # ASE's readers of these would skip our checks
+            raise InputError(f"it looks like {name}, but its start is faulty or its suffix unusual")
+        yield from builds_of(ase_calls.read_images(path, name), options)
+
+
+def cif(source: Source, options: Options) -> Iterator[Build]:
+    with source.open() as stream:
+        lines = [line for line in stream if line.strip()]  # ASE ends a loop at a blank line
+    return builds_of(ase_calls.read_cif(io.BytesIO(b"".join(lines))), options)
+
+
+def shelx(source: Source, options: Options) -> Iterator[Build]:
+    *records, rest = re.split(r"^END\b.*\n?", text_of(source), flags=re.MULTILINE)
+    for record in records:
+        if _SYMMETRY.search(record):
+            raise InputError("its LATT or SYMM lines imply more atoms; convert it to CIF")
+        atoms = ase_calls.parse_shelx(record)
+        if len(atoms) != len(_SHELX_ATOM.findall(record.partition("SFAC")[2])):
+            raise InputError("an atom's line is faulty, or has a number with an exponent")
+        yield from builds_of([atoms], options)
+    if rest.strip():
+        raise InputError("the file is cut short: its last structure has no END")
+
+
+def xsf(source: Source, options: Options) -> Iterator[Build]:
+    from ase.units import Hartree
+
+    text = text_of(source)
+    energy = _AENET_ENERGY.search(text)
+    for atoms in ase_calls.read_images(io.StringIO(text), "xsf"):
+        if atoms.calc is not None:
+            atoms.calc.results["forces"] /= Hartree  # back to the file's own numbers
+        if energy:
+            atoms.info["energy"] = energy[1]
+        yield from builds_of([atoms], options)
+
+
+def count_trajectory(source: Source) -> int:
+    with source.unpacked() as path, ase_calls.open_trajectory(path) as trajectory:
+        return len(trajectory)
+
+
+def read_trajectory(source: Source, options: Options, wanted: range) -> Iterator[Item]:
+    with source.unpacked() as path, ase_calls.open_trajectory(path) as trajectory:
+        for index in between(wanted, 0, len(trajectory)):
+            build = partial(_frame_in_file, trajectory[index], options)
+            yield item_of(f"{source.name}:{index}", build, options)

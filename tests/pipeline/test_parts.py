@@ -14,7 +14,7 @@ import pytest
 
 import fastacsf as fa
 from fastacsf.pipeline import kernel as kernel_job
-from fastacsf.readers import xyz
+from fastacsf.readers.scanning import scanner
 
 from ..samples import QM9, ROOT, assert_same_output
 
@@ -50,13 +50,13 @@ def test_shards_in_any_order(tmp_path, acsf, single, qm9, kind):
 
 
 def test_the_last_shard_reads_only_its_share(tmp_path, acsf, monkeypatch):
-    scanned, find_frames = [], xyz.stream.find_frames
+    scanned, frames_in = [], scanner.frames_in
 
-    def watched(text, ends, at, frames):
-        scanned.append(ends[-1] - at)
-        return find_frames(text, ends, at, frames)
+    def watched(text, ends, find):
+        scanned.append(ends[-1])
+        return frames_in(text, ends, find)
 
-    monkeypatch.setattr(xyz.stream, "find_frames", watched)
+    monkeypatch.setattr(scanner, "frames_in", watched)
     fa.featurize(QM9, tmp_path / "out", acsf, part_atoms=100, shard="9/10")
     assert 0 < sum(scanned) < QM9.stat().st_size / 8
 

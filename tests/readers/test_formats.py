@@ -16,6 +16,7 @@ from .. import samples
 from ..samples import QM9, SHARED, needs_shared
 
 BOHR = 0.529177210544
+DRAWINGS = {"kinases.sdf": 1, "molv3000.sdf": 3}  # their records that are flat and marked 2D
 COORDINATES = np.arange(18.0).reshape(2, 3, 3)
 
 
@@ -40,6 +41,10 @@ def test_public_files(row):
     if row["structures"] == "refuse":
         with pytest.raises(fa.InputError, match=path.name):
             fa.read(path)
+    elif path.name in DRAWINGS:
+        skipped = []
+        assert len(fa.read(path, skip_bad=skipped.append)) + len(skipped) == int(row["structures"])
+        assert ["marked 2D" in error.reason for error in skipped] == [True] * DRAWINGS[path.name]
     else:
         structures = fa.read(path)
         assert (len(structures), len(structures.numbers)) == (
@@ -181,7 +186,7 @@ def test_formats_through_ase(tmp_path, acsf, name):
     atoms.calc = SinglePointCalculator(atoms, energy=-3.0, forces=np.ones((4, 3)))
     ase.io.write(tmp_path / name.replace("@", ""), atoms)
     (tmp_path / name.replace("@", "")).rename(tmp_path / name)
-    structures = fa.read(tmp_path / name, keep=["energy", "forces"] * labelled, length_unit="bohr")
+    structures = fa.read(tmp_path / name, keep=["energy", "forces"] * labelled)
     samples.assert_close(acsf.compute(structures).values, acsf.compute(atoms).values, 0.02)
     if labelled:
         assert structures.properties["energy"].tolist() == [-3]
@@ -223,7 +228,8 @@ def test_junk_is_refused_by_name(tmp_path, name):
 
 @pytest.mark.parametrize("output", ["out.h5", "out"])
 def test_our_own_output_is_an_input(tmp_path, acsf, qm9, output):
-    fa.featurize(QM9, tmp_path / output, acsf, keep="U0", pool="sum", part_atoms=900)
+    parts = {"part_atoms": 900} if output == "out" else {}
+    fa.featurize(QM9, tmp_path / output, acsf, keep="U0", pool="sum", **parts)
     again = fa.read(tmp_path / output, keep="U0")
     assert again.ids.tolist() == qm9.ids.tolist()
     assert np.array_equal(again.positions, qm9.positions)
@@ -256,7 +262,7 @@ def test_gromacs_names(tmp_path):
         f"    1{r:<5}{n:>5}    1   0.{i}00   0.000   0.000\n" for i, (r, n) in enumerate(names)
     ]
     (path := tmp_path / "a.gro").write_text(f"ions\n4\n{''.join(lines)}   2.0   2.0   2.0\n")
-    with pytest.raises(fa.InputError, match="a.gro: the atom name 'MW' is ambiguous"):
+    with pytest.raises(fa.InputError, match="a.gro:0: the atom name 'MW' is ambiguous"):
         fa.read(path)
     assert fa.read(path, types="MW=X").numbers.tolist() == [8, 11, 17, 0]
 

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 import fastacsf as fa
-from fastacsf.readers import xyz
 from fastacsf.readers.finding import find_sources
 from fastacsf.readers.options import Options
+from fastacsf.readers.scanning import scanner
+from fastacsf.readers.xyz.stream import SCANNER
 
 ATOMS = "O 0.0 0.5 -1.25\nH 1.0 0.0 0.0\nCl 0.0 2.0 0.0\n"
 CLEAN = f"3\nfirst\n{ATOMS}3\nsecond\n{ATOMS}"
@@ -14,15 +15,6 @@ QM9_FRAME = (
     "F\t 1.5*^-6\t0.\t 0.\t-0.4\nH\t0.9\t0\t0\t 0.4\n"
     "4100.2\nF\tF\t\nInChI=1S/FH/h1H\tInChI=1S/FH/h1H\n"
 )
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(text, name="a.xyz", **keywords):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return fa.read(tmp_path / name, **keywords)
-
-    return write_and_read
 
 
 @pytest.mark.parametrize(
@@ -39,7 +31,7 @@ def read(tmp_path):
         CLEAN.replace("first", "").replace("second", "3"),
         CLEAN.replace("first", "it's 5 \"Å").replace("second", "lattice: fcc = = [ x"),
         CLEAN.encode().replace(b"first", b"\xc5ngstr\xf6m \x00\xff"),
-        CLEAN.replace("first", " i =        0, time =        0.000, E =       -17.1"),
+        CLEAN.replace("first", " step =        0, time =        0.000, E =       -17.1"),
         CLEAN.replace("O ", "o ").replace("Cl", "CL"),
         CLEAN.replace("O ", "8 ").replace("H ", "1 ").replace("Cl", "17"),
         CLEAN.replace("0.0\n", "0.0 0.3 extra\n"),
@@ -185,13 +177,13 @@ def random_text(rng, frames):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_round_trip_across_blocks_and_byte_ranges(read, tmp_path, monkeypatch, seed):
+def test_round_trip_across_stretches_and_byte_ranges(read, tmp_path, monkeypatch, seed):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(xyz.stream, "BLOCK_BYTES", int(rng.integers(32, 900)))
+    monkeypatch.setattr(scanner, "STRETCH_BYTES", int(rng.integers(32, 900)))
     text, sizes, positions = random_text(rng, 60)
     whole, source = read(text), find_sources(tmp_path / "a.xyz")[0]
     cuts = [0, *np.sort(rng.integers(0, source.size, 25)).tolist(), source.size]
-    ranges = (xyz.read_bytes(source, *cuts[i : i + 2], Options()) for i in range(26))
+    ranges = (SCANNER.read_bytes(source, Options(), range(*cuts[i : i + 2])) for i in range(26))
     for structures in (whole, fa.Structures.concatenate(b for each in ranges for b in each)):
         assert np.array_equal(structures.sizes, sizes)
         assert np.array_equal(structures.positions, positions)
@@ -215,7 +207,7 @@ def plain_reading(text):
 @pytest.mark.parametrize("seed", range(4))
 def test_mutations_give_the_right_result_or_a_clear_error(read, monkeypatch, seed):
     rng, compared = np.random.default_rng(seed), 0
-    monkeypatch.setattr(xyz.stream, "BLOCK_BYTES", 64 << 4 * seed)
+    monkeypatch.setattr(scanner, "STRETCH_BYTES", 64 << 4 * seed)
     comment = "Lattice=\"9 0 0 0 9 0 0 0 9\" Properties=species:S:1:pos:R:3 e=[1,2] s='x'"
     for _ in range(250):
         text = bytearray(CLEAN.replace("first", comment).encode())

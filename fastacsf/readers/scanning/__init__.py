@@ -1,1 +1,1 @@
-"""Compiled steps that the text readers share: lines, words and decimal numbers."""
+"""What XYZ and LAMMPS dumps share: compiled steps for words and numbers, and streaming."""

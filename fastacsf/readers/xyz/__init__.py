@@ -1,5 +1,1 @@
-"""XYZ and extended XYZ. The `scan_` modules are kernels, and the others read their results."""
-
-from .stream import read, read_bytes
-
-__all__ = ["read", "read_bytes"]
+"""XYZ and extended XYZ. The `scan_` modules are compiled, and the others read their results."""

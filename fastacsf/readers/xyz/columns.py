@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
-from ..options import Options
-from .scan_atoms import FIRST_LABEL, IGNORED, NAME, NUMERIC
+from ..scanning.atoms import FIRST_LABEL, IGNORED, NAME
 
 PLAIN = "species:S:1:pos:R:3"
 QM9 = f"{PLAIN}:charges:R:1"
@@ -23,6 +22,8 @@ class Columns(NamedTuple):
     n_labels: int
     labels: tuple[str, ...]  # all that the frame has
     named_by: str
+    texts: dict[str, slice]  # the words of an atom's line that each kept text label takes
+    stated_numbers: int | None  # the label column with atomic numbers, if there are also names
 
 
 def _fields(properties: str) -> dict[str, tuple[str, int, int]]:
@@ -54,26 +55,19 @@ def columns_of(properties: str, keep: tuple[str, ...]) -> Columns:
     roles = np.full(max(first + width for _, first, width in fields.values()), IGNORED)
     roles[fields[named_by][1]] = NAME
     roles[fields[placed_by][1] :][:3] = range(3)
-    labels = [
-        n for n, (kind, *_) in fields.items() if kind != "S" and n not in (named_by, placed_by)
-    ]
+    labels = [name for name in fields if name not in (named_by, placed_by)]
+    has_numbers = "Z" in labels and fields["Z"][::2] == ("I", 1)
+    converted = dict.fromkeys([*keep, "Z"] if has_numbers else keep)
     kept: dict[str, int | slice] = {}
-    used = 0
-    for name in (name for name in keep if name in labels):
-        _, first, width = fields[name]
+    texts, used = {}, 0
+    for name in (name for name in converted if name in labels):
+        kind, first, width = fields[name]
+        if kind == "S":
+            texts[name] = slice(first, first + width)
+            continue
         roles[first : first + width] = range(FIRST_LABEL + used, FIRST_LABEL + used + width)
         kept[name], used = used if width == 1 else slice(used, used + width), used + width
-    return Columns(roles, kept, used, tuple(labels), named_by.lower())
-
-
-def name_tables(options: Options) -> tuple[np.ndarray, np.ndarray]:
-    """Atomic numbers by packed name: indexed directly up to two bytes, and listed beyond."""
-    short, long = np.full(1 << 16, -1, np.int16), []
-    for name, number in options.known_names().items():
-        code = int.from_bytes(name.encode(), "little")
-        value = number | NUMERIC * (name.isdecimal() and name not in options.types)
-        if code < len(short):
-            short[code] = value
-        elif len(name.encode()) < 8:
-            long.append((code, value))
-    return short, np.array(long, np.int64).reshape(-1, 2)
+    numbers = kept.get("Z") if has_numbers else None
+    kept = {name: where for name, where in kept.items() if name in keep}
+    stated_numbers = numbers if isinstance(numbers, int) else None
+    return Columns(roles, kept, used, tuple(labels), named_by.lower(), texts, stated_numbers)

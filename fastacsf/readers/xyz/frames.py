@@ -1,74 +1,62 @@
 """Turns the frames that were found in a stretch of XYZ text into batches and errors."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+import re
+from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
-from ...data.ragged import offsets_from
-from ...data.structures import Structures
-from ...errors import InputError, StructureError
-from ..ambiguity import NeedsOptionError, asking_about, type_ids_error
+from ...data.elements import SYMBOLS
+from ...data.ragged import Selection
+from ...data.structures import TEXT, Structures
+from ...errors import InputError
+from ..ambiguity import NeedsOptionError, type_ids_error
+from ..cells import has_cell, with_cell
 from ..items import Item, bad
+from ..labels import conformed
 from ..options import Options
-from . import scan_atoms, scan_comments, scan_frames
-from .columns import PLAIN, QM9, Columns, columns_of, name_tables
+from ..scanning.atoms import NUMERIC, name_tables
+from ..scanning.excerpt import Excerpt
+from . import scan_comments
+from .columns import PLAIN, QM9, Columns, columns_of
 from .comments import RESERVED, Comments
-from .excerpt import Excerpt
+from .statements import stated_in
+
+TINKER = rb"\A[ \t]*\d+.*\n(.*\n)?[ \t]*1[ \t]+[A-Za-z]\S*([ \t]+-?\d+\.?\d*){3}[ \t]+\d+\s"
 
 _QM9_START = np.frombuffer(b"gdb ", np.uint8)
+_NO_STEP = -1
 
 
 class FrameParser:
     """One for each stream of XYZ text."""
 
     def __init__(self, options: Options) -> None:
-        self._options, self._names = options, name_tables(options)
-        self._label_widths: dict[str, int] = {}
+        self._options, names = options, options.known_names()
+        bare = [name for name in names if name.isdecimal() and name not in options.types]
+        self._names = name_tables(names | {name: names[name] | NUMERIC for name in bare})
         words = [key.encode() for key in (*RESERVED, *options.keep)]
         padded = np.array(words, f"S{max(map(len, words)) + 1}")
         self._keys = padded.view(np.uint8).reshape(len(words), -1)
 
-    def parse(
-        self,
-        text: np.ndarray,
-        frames: np.ndarray,
-        ids: np.ndarray,
-        line_of: Callable[[Any, int], int],
-    ) -> Iterator[Item]:
+    def __call__(self, excerpt: Excerpt) -> Iterator[Item]:
+        text, frames = excerpt.text, excerpt.frames
         spans = np.zeros((len(self._keys), len(frames), 2), np.int64)
-        scan_comments.find_values(text, frames, self._keys, len(RESERVED), spans)
-        batches: list[tuple[np.ndarray, Structures]] = []
-        errors: dict[int, StructureError] = {}
-        for chosen in _alike(text, frames, spans[0]):
-            excerpt = Excerpt(text, frames[chosen], ids[chosen], line_of)
-            batch = self._batch(excerpt, np.ascontiguousarray(spans[:, chosen]))
-            places = np.arange(len(frames))[chosen]
-            errors |= {places[index]: error for index, error in excerpt.errors.items()}
-            if batch is not None and excerpt.errors:
-                good = np.delete(np.arange(len(places)), list(excerpt.errors))
-                batch, places = batch[good], places[good]
-            if batch and batches and batch.label_layout() != batches[0][1].label_layout():
-                reason = f"its labels are {batch.label_layout()}, unlike those of other frames"
-                errors |= {place: bad(ids[place], reason) for place in places}
-            elif batch:
-                batches.append((places, batch))
-        joined = Structures.concatenate(batch for _, batch in batches)
-        if len(batches) > 1:
-            joined = joined[np.concatenate([places for places, _ in batches]).argsort()]
-        start = 0
-        for earlier, place in enumerate(sorted(errors)):
-            yield from (joined[start : place - earlier], errors[place])
-            start = place - earlier
-        yield joined[start:]
+        telling = np.zeros(len(frames), bool)
+        scan_comments.find_values(text, frames, self._keys, len(RESERVED), spans, telling)
+        is_qm9 = (text[frames["comment"][:, None] + np.arange(4)] == _QM9_START).all(axis=1)
+        kinds = 2 * excerpt.kinds(spans[0]) + is_qm9
+        return excerpt.items(kinds, partial(self._batch, spans, telling))
 
-    def _batch(self, excerpt: Excerpt, spans: np.ndarray) -> Structures | None:
-        """Frames that share their columns. Those that `excerpt` lists as bad hold no valid data."""
+    def _batch(
+        self, spans: np.ndarray, telling: np.ndarray, excerpt: Excerpt, chosen: Selection
+    ) -> Structures | None:
+        """Frames that share their columns."""
         frames, options = excerpt.frames, self._options
         if frames[0]["fault"]:
             self._reject_faults(excerpt)
             return None
-        comments = Comments(excerpt, spans, options.keep, self._label_widths)
+        comments = Comments(excerpt, np.ascontiguousarray(spans[:, chosen]), options)
         try:
             columns = columns_of(
                 comments.properties or (QM9 if comments.is_qm9 else PLAIN), options.keep
@@ -77,67 +65,106 @@ class FrameParser:
             for index, comment in enumerate(frames["comment"]):
                 excerpt.reject(index, comment, error)
             return None
-        offsets = offsets_from(frames["atoms"])
-        numbers, positions = np.empty(offsets[-1], np.int64), np.empty((offsets[-1], 3))
-        table = np.empty((offsets[-1], columns.n_labels))
-        scan_atoms.parse_atoms(
-            excerpt.text, frames, columns.roles, self._names, (numbers, positions, table)
+        offsets, numbers, positions, table = excerpt.atoms(
+            columns.roles, self._names, columns.n_labels
         )
         self._reject_faults(excerpt)
         _refuse_type_ids(excerpt, columns)
-        cells, pbc = comments.cells_and_pbc()
-        if (scale := options.scale()) != 1:
-            positions, cells = positions * scale, cells * scale
+        if columns.stated_numbers is not None:
+            _fill_in_dummies(numbers, table[:, columns.stated_numbers])
+        scales, cells, steps = self._geometry(excerpt, comments, telling[chosen])
+        if (scales != 1).any():
+            positions *= np.repeat(scales, frames["atoms"])[:, None]
         per_atom = {name: table[:, where] for name, where in columns.kept.items()}
-        labels = {n: comments.label(n, columns.labels) for n in options.keep if n not in per_atom}
-        return Structures.unchecked(
-            numbers, positions, offsets, cells, pbc, excerpt.ids, labels, per_atom
+        per_atom |= {name: _words(excerpt, where) for name, where in columns.texts.items()}
+        found = {n: comments.label(n, columns.labels) for n in options.keep if n not in per_atom}
+        labels = {name: values for name, values in found.items() if values is not None}
+        batch = Structures.unchecked(
+            numbers, positions, offsets, cells, comments.pbc(cells), excerpt.ids, labels, per_atom
         )
+        needs_names = options.on_labels or len(labels) < len(found)
+        try:
+            batch = conformed(
+                batch, [*comments.names(0), *columns.labels] if needs_names else [], options
+            )
+        except InputError as error:
+            excerpt.errors = {
+                i: bad(name, error) for i, name in enumerate(excerpt.ids)
+            } | excerpt.errors
+            return None
+        return with_cell(batch, options.cell, frames["number"], steps)
 
     def _reject_faults(self, excerpt: Excerpt) -> None:
-        for index in np.flatnonzero(excerpt.frames["fault"]).tolist():
-            fault, at, count = excerpt.frames[["fault", "fault_at", "atoms"]][index].tolist()
-            line, word = excerpt.line(at)[:60], excerpt.word(at)[:60]
+        start = excerpt.frames[0]["start"]
+        is_tinker = excerpt.frames[0]["fault"] and re.match(TINKER, excerpt.text[start:][:999].data)
+        hint = "; this is Tinker's XYZ, so convert it with Open Babel" if is_tinker else ""
+        excerpt.reject_faults(self._options.element, hint)
+
+    def _geometry(
+        self, excerpt: Excerpt, comments: Comments, telling: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Each frame's ångström per unit and its cell, and the steps if CP2K wrote them all."""
+        frames, options = excerpt.frames, self._options
+        scales, steps = np.full(len(frames), options.scale()), np.full(len(frames), _NO_STEP)
+        listed = comments.lattices()
+        for index in np.flatnonzero(frames["vectors"]).tolist():
+            listed[index] = _vectors(excerpt, index)
+        stated, in_words = has_cell(listed), np.zeros_like(listed)
+        for index in np.flatnonzero(telling).tolist():
+            at = int(frames["comment"][index])
             try:
-                if fault == scan_frames.BAD_NAME:
-                    self._options.element(word)
-            except NeedsOptionError as error:
-                raise NeedsOptionError(f"{excerpt.place(index, at)}: {error}") from None
+                scales[index], cell, step = stated_in(excerpt.line(at), options)
             except InputError as error:
                 excerpt.reject(index, at, error)
-            excerpt.reject(index, at, _reason(fault, line, word, count))
+                continue
+            if cell is not None and not stated[index]:
+                in_words[index], stated[index] = cell, True
+            if step is not None:
+                steps[index] = step
+                if options.cell is None and not stated[index] and not comments.states_pbc[index]:
+                    excerpt.reject(index, at, _cp2k_cell_error())
+        cells = np.where(
+            has_cell(in_words)[:, None, None], in_words, listed * scales[:, None, None]
+        )
+        return scales, cells, None if (steps == _NO_STEP).any() else steps
 
 
-def _alike(text: np.ndarray, frames: np.ndarray, properties: np.ndarray) -> list[Any]:
-    """The groups of frames that can be parsed together, each as a slice or as indices."""
-    changes = np.ones(len(frames), bool)
-    scan_comments.mark_changes(text, properties, changes)
-    known: dict[bytes, int] = {}
-    kinds = [
-        known.setdefault(text[a:b].tobytes(), len(known)) for a, b in properties[changes].tolist()
-    ]
-    qm9 = (text[frames["comment"][:, None] + np.arange(4)] == _QM9_START).all(axis=1)
-    kind = 4 * np.array(kinds)[changes.cumsum() - 1] + 2 * qm9 + (frames["fault"] != 0)
-    if (kind == kind[0]).all():
-        return [slice(None)]
-    order = kind.argsort(kind="stable")
-    return sorted(np.split(order, np.flatnonzero(np.diff(kind[order])) + 1), key=min)
+def _cp2k_cell_error() -> NeedsOptionError:
+    return NeedsOptionError(
+        "CP2K leaves the cell out of its XYZ files. Give --cell with 3, 6 or 9 numbers or the "
+        "run's .cell file, or --cell none for a molecule (in Python, cell=...)"
+    )
 
 
-def _reason(fault: int, line: str, word: str, count: int) -> str:
-    hint = " (the field overflowed when the file was written)" * ("**" in word)
-    hint += " (use points for decimals, and spaces between columns)" * ("," in word or ";" in word)
-    endings = " (its lines end in a bare CR; save it with LF or CRLF)" * ("\r" in line)
-    limit, content = scan_frames.MAX_ATOMS, f"a comment and {count} atoms"
-    return {
-        scan_frames.NOT_A_COUNT: f"expected the number of atoms, but found {line!r}{endings}",
-        scan_frames.IMPOSSIBLE_COUNT: f"{line} atoms is more than the limit of {limit}",
-        scan_frames.CUT_SHORT: f"the frame is cut short: it should have {content}",
-        scan_frames.EXTRA_LINE: f"expected a new frame after {count} atoms, but found {line!r}",
-        scan_frames.FEW_COLUMNS: "the atom's line has too few columns",
-        scan_frames.BAD_NAME: f"the atom name {word!r} is longer than seven bytes",
-        scan_frames.BAD_NUMBER: f"{word!r} is not a number{hint}",
-    }[fault]
+def _vectors(excerpt: Excerpt, index: int) -> np.ndarray:
+    """The cell from the rows after a frame's atoms. Fewer than three leave it a slab or a wire."""
+    start, end = excerpt.frames[["vectors", "end"]][index].tolist()
+    lines = (line.split() for line in excerpt.string(start, end).split("\n")[:3])
+    rows = [words[1:4] for words in lines if words and words[0].upper().startswith(("TV", "VEC"))]
+    cell = np.zeros((3, 3))
+    try:
+        cell[: len(rows)] = np.array(rows, float).reshape(len(rows), 3)
+    except ValueError:
+        excerpt.reject(index, start, "a cell vector should hold 3 numbers")
+    return cell
+
+
+def _words(excerpt: Excerpt, where: slice) -> np.ndarray:
+    """A label of text columns."""
+    width, rows = where.stop - where.start, []
+    for start, end, atoms in excerpt.frames[["first_atom", "atoms_end", "atoms"]].tolist():
+        lines = excerpt.text[start:end].tobytes().split(b"\n")[:atoms]
+        for line in lines:
+            words = [word.decode(errors="replace") for word in line.split()[where]]
+            rows.append(words if len(words) == width else [""] * width)
+    values = np.array(rows, TEXT).reshape(-1, width)
+    return values[:, 0] if width == 1 else values
+
+
+def _fill_in_dummies(numbers: np.ndarray, stated: np.ndarray) -> None:
+    """With both names and atomic numbers, the name counts unless it is only an X."""
+    is_dummy = (numbers == 0) & (stated >= 0) & (stated < len(SYMBOLS))
+    numbers[is_dummy] = stated[is_dummy]
 
 
 def _refuse_type_ids(excerpt: Excerpt, columns: Columns) -> None:
@@ -149,5 +176,4 @@ def _refuse_type_ids(excerpt: Excerpt, columns: Columns) -> None:
         counted_from_one = seen[index] > 2 and seen[index] & (seen[index] + 2) == 0
         by_lammps = excerpt.line(frame["comment"]).startswith("Atoms. Timestep")
         if counted_from_one or by_lammps or columns.named_by == "type":
-            with asking_about(excerpt.place(index, frame["first_atom"])):
-                raise type_ids_error()
+            excerpt.reject(index, frame["first_atom"], type_ids_error())

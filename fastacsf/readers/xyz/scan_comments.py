@@ -1,20 +1,20 @@
-"""The kernels that find the `key=value` pairs of XYZ comment lines, and convert the values."""
-
-import math
+"""The loops that find the `key=value` pairs of XYZ comment lines."""
 
 import numpy as np
 
 from ...runtime.jit import entry, jit
 from ...simd.masks import lowest_bit
-from ..scanning.decimals import next_point, parse_number, parse_word
-from ..scanning.text import NEWLINE, SPACE, byte_at, bytes_equal, packed_word, skip_blanks, word_end
+from ..scanning.decimals import is_digit, parse_number
+from ..scanning.text import NEWLINE, SPACE, byte_at, bytes_equal, skip_blanks, word_end
+from ..scanning.values import CLOSING, OPENING, word_value
 
-_EQUALS, _COLON, _COMMA, _BACKSLASH, _PLUS, _MINUS = b"=:,\\+-"
-_LOWER_CASE = 0x2020202020202020
-_QUOTES, _OPENING, _CLOSING = tuple(b"\"'"), tuple(b"[{"), tuple(b"]}")
-_WORDS = {"t": 1, "true": 1, "f": 0, "false": 0, "nan": math.nan, "none": math.nan, "inf": math.inf}
-_WORD_CODES = np.array([int.from_bytes(word.encode(), "little") for word in _WORDS])
-_WORD_VALUES = np.array(list(_WORDS.values()))
+_EQUALS, _COLON, _COMMA, _BACKSLASH, _BRACE, _STAR, _MINUS, _A, _Z = b"=:,\\{*-az"
+_QUOTES = tuple(b"\"'")
+
+# A comment with a key that starts like one of these may state a cell or a unit in its own way.
+_TELLING = ("cell", "box", "unit", "units", "length", "bohr", "bohrs", "i", "gamma", "lattice")
+_TELLING_CODES = np.array([int.from_bytes(word.encode(), "little") for word in _TELLING])
+_LONGEST_TELLING = max(map(len, _TELLING))
 
 
 @jit
@@ -26,11 +26,11 @@ def _token(text: np.ndarray, at: int, is_key: bool) -> tuple[int, int, int]:
             end += 1 + (byte_at(text, end) == _BACKSLASH and byte_at(text, end + 1) != NEWLINE)
         if byte_at(text, end) == first:
             return at + 1, end, end + 1
-    elif first in _OPENING and not is_key:
+    elif first in OPENING and not is_key:
         depth = 1
         while depth and byte_at(text, end) != NEWLINE:
             byte = byte_at(text, end)
-            depth, end = depth + (byte in _OPENING) - (byte in _CLOSING), end + 1
+            depth, end = depth + (byte in OPENING) - (byte in CLOSING), end + 1
         if not depth:
             return at, word_end(text, end), word_end(text, end)
     end = word_end(text, at)
@@ -51,6 +51,18 @@ def _numbers_end(text: np.ndarray, at: int) -> int:
 
 
 @jit
+def _is_failed_number(text: np.ndarray, at: int) -> bool:
+    """Whether a word stands where a number was meant: nan, ******** or -76.3eV."""
+    if byte_at(text, _token(text, at, True)[2]) == _EQUALS:
+        return False
+    first = byte_at(text, at)
+    if first == _STAR or is_digit(byte_at(text, at + (first == _MINUS))):
+        return True
+    value, end = word_value(text, at, word_end(text, at))
+    return end >= 0 and not np.isfinite(value)
+
+
+@jit
 def _next_pair(text: np.ndarray, at: int) -> tuple[int, int, int, int, int, bool]:
     """The spans of a key and its value, the next key's position, and whether `=` joins them.
 
@@ -61,7 +73,12 @@ def _next_pair(text: np.ndarray, at: int) -> tuple[int, int, int, int, int, bool
     at = skip_blanks(text, at)
     if byte_at(text, at) != _EQUALS:
         end = _numbers_end(text, at)
-        key_end -= key_end > key and byte_at(text, key_end - 1) == _COLON
+        has_colon = key_end > key and byte_at(text, key_end - 1) == _COLON
+        key_end -= has_colon
+        if end == at and _is_failed_number(text, at):
+            end = word_end(text, at)
+        elif end == at and has_colon:  # the word is its value, but it may also be the next key
+            return key, key_end, at, word_end(text, at), at, False
         if end == at:
             return key, key_end, -1, -1, at, False
         return key, key_end, at, end, skip_blanks(text, end), False
@@ -92,80 +109,47 @@ def _spells(text: np.ndarray, start: int, end: int, word: np.ndarray, case_bit: 
     return start + same == end
 
 
+@jit
+def _is_telling(text: np.ndarray, key: int, key_end: int) -> bool:
+    """Whether its first letters are a telling word, or it has i-PI's braces."""
+    if key + lowest_bit(bytes_equal(text, key, _BRACE)) < key_end:
+        return True
+    start = key + (not _A <= byte_at(text, key) | SPACE <= _Z)  # as in (bohr)
+    code, length = 0, 0
+    while length <= _LONGEST_TELLING and _A <= byte_at(text, start + length) | SPACE <= _Z:
+        code, length = code | (byte_at(text, start + length) | SPACE) << 8 * length, length + 1
+    found = False
+    for index in range(len(_TELLING_CODES)):
+        found |= code == _TELLING_CODES[index]
+    return found
+
+
 @entry
 def find_values(
-    text: np.ndarray, frames: np.ndarray, keys: np.ndarray, reserved: int, spans: np.ndarray
+    text: np.ndarray,
+    frames: np.ndarray,
+    keys: np.ndarray,
+    reserved: int,
+    spans: np.ndarray,
+    telling: np.ndarray,
 ) -> None:
     """Set `spans[key, frame]` to each key's value. An absent key stays 0, and a flag gives −1.
 
-    The first `reserved` keys match in any case, but only as `key=value`.
+    The first `reserved` keys match in any case, but only as `key=value`. `telling` is set for
+    the frames whose other keys may state a cell or a unit.
     """
     for index in range(len(frames)):
         frame = frames[index]
         at, has_flags = skip_blanks(text, frame.comment), False
         while not frame.fault and byte_at(text, at) != NEWLINE:
             key, key_end, value, value_end, at, assigned = _next_pair(text, at)
-            has_flags |= assigned
+            has_flags, is_reserved = has_flags | assigned, False
             for k in range(0 if assigned else reserved, len(keys)):
                 if _spells(text, key, key_end, keys[k], SPACE * (k < reserved)):
                     spans[k, index, 0], spans[k, index, 1] = value, value_end
+                    is_reserved |= k < reserved
+            if not is_reserved and _is_telling(text, key, key_end):
+                telling[index] = True
         for k in range(len(keys) if has_flags else reserved, len(keys)):
             if spans[k, index, 0] < 0:  # in free text, a word is only a word
                 spans[k, index, 0], spans[k, index, 1] = 0, 0
-
-
-@entry
-def mark_changes(text: np.ndarray, spans: np.ndarray, changed: np.ndarray) -> None:
-    """Flag each span whose bytes differ from those of the one before."""
-    for index in range(1, len(spans)):
-        start, before = spans[index, 0], spans[index - 1, 0]
-        length = spans[index, 1] - start
-        differs = length != spans[index - 1, 1] - before
-        for i in range(0 if differs else length):
-            differs |= byte_at(text, start + i) != byte_at(text, before + i)
-        changed[index] = differs
-
-
-@jit
-def _separates(byte: int) -> bool:
-    return byte <= SPACE or byte == _COMMA or byte in _OPENING or byte in _CLOSING
-
-
-@jit
-def word_value(text: np.ndarray, at: int, limit: int) -> tuple[float, int]:
-    """Like `parse_number`, for the words that a label may hold instead: T, false, NaN, -inf."""
-    negative = byte_at(text, at) == _MINUS
-    start = end = at + (negative or byte_at(text, at) == _PLUS)
-    while end < limit and not _separates(byte_at(text, end)):
-        end += 1
-    code = packed_word(text, start, end) | _LOWER_CASE >> 8 * (8 - min(max(end - start, 1), 8))
-    for word in range(len(_WORD_CODES)):
-        if code == _WORD_CODES[word]:
-            return -_WORD_VALUES[word] if negative else _WORD_VALUES[word], end
-    return math.nan, -1
-
-
-@entry
-def parse_values(
-    text: np.ndarray, spans: np.ndarray, values: np.ndarray, counts: np.ndarray
-) -> None:
-    """Read each span as a list of numbers. `counts` says how many there are, or −1 for text."""
-    for index in range(len(spans)):
-        at, end, count = spans[index, 0], spans[index, 1], 0
-        while at < end:
-            if _separates(byte_at(text, at)):
-                at += 1
-                continue
-            after = min(word_end(text, at), end)
-            value, valid = parse_word(text, at, next_point(text, at), after)
-            if not valid:
-                value, after = parse_number(text, at)
-            if after < 0:
-                value, after = word_value(text, at, end)
-            if after < 0 or (after < end and not _separates(byte_at(text, after))):
-                count = -1
-                break
-            if count < values.shape[1]:
-                values[index, count] = value
-            at, count = after, count + 1
-        counts[index] = count

@@ -1,23 +1,16 @@
-"""The kernel that finds the frames of an XYZ text. `frames.py` words the faults that it notes."""
+"""The loop that finds the frames of an XYZ text."""
 
 import numpy as np
 
 from ...runtime.jit import Record, entry, jit
 from ..scanning.decimals import is_digit
+from ..scanning.records import CUT_SHORT, EXTRA_LINE, IMPOSSIBLE_COUNT, MAX_ATOMS, NOT_A_FRAME
 from ..scanning.text import NEWLINE, byte_at, line_end, packed_word, skip_blanks, word_end
 
-MAX_ATOMS = 500_000_000
-
-# The faults of a frame's lines, and of an atom's columns
-NOT_A_COUNT, IMPOSSIBLE_COUNT, CUT_SHORT, EXTRA_LINE = range(1, 5)
-FEW_COLUMNS, BAD_NAME, BAD_NUMBER = range(5, 8)
-
-_PLACES = "start", "comment", "first_atom", "atoms_end", "end", "fault_at"
-_FACTS = "file", "atoms", "fault", "numeric_names"
-FRAME = np.dtype([(name, "i8") for name in (*_PLACES, *_FACTS)], align=True)
-
-_HASH, _A = b"#A"
-_BYTE_ORDER_MARK, _GDB = (int.from_bytes(word, "little") for word in (b"\xef\xbb\xbf", b"gdb"))
+_HASH, _GREATER, _A, _T = b"#>AT"
+_BYTE_ORDER_MARK, _GDB, _TV, _TV_IN_CAPITALS, _VEC = (
+    int.from_bytes(word, "little") for word in (b"\xef\xbb\xbf", b"gdb", b"Tv", b"TV", b"VEC")
+)
 
 
 @jit
@@ -38,10 +31,10 @@ def _count_on(text: np.ndarray, at: int) -> int:
 
 @jit
 def _next_content(text: np.ndarray, at: int, end: int) -> int:
-    """The start of the next line that is neither blank nor a # comment."""
+    """The start of the next line that is not blank, a # comment or ORCA's > between frames."""
     while at < end:
         first = byte_at(text, _line_start(text, at))
-        if first != NEWLINE and first != _HASH:
+        if first not in (NEWLINE, _HASH, _GREATER):
             break
         at = line_end(text, at) + 1
     return at
@@ -55,22 +48,40 @@ def _next_count_line(text: np.ndarray, at: int, end: int, most: int) -> int:
 
 
 @jit
+def _is_vector(text: np.ndarray, word: int) -> bool:
+    """Whether a line gives a cell vector: Gaussian's Tv, or VEC1 to VEC3."""
+    if byte_at(text, word) < _T:
+        return False
+    name = packed_word(text, word, word_end(text, word))
+    return name in (_TV, _TV_IN_CAPITALS) or packed_word(text, word, word + 3) == _VEC
+
+
+@jit
 def _delimit(text: np.ndarray, at: int, end: int, frame: Record) -> None:
     """Find the lines of the frame whose count line is at `at`."""
     count = _count_on(text, _line_start(text, at))
     frame.start, frame.atoms, frame.fault, frame.fault_at = at, max(count, 0), 0, at
+    frame.vectors = 0
     frame.comment = at = line_end(text, at) + 1
     if count < 0 or count > MAX_ATOMS:
-        frame.fault = NOT_A_COUNT if count < 0 else IMPOSSIBLE_COUNT
+        frame.fault = NOT_A_FRAME if count < 0 else IMPOSSIBLE_COUNT
     else:
         frame.first_atom = at = line_end(text, at) + 1 if at < end else at
         while count and at < end:
-            if not _A <= byte_at(text, at) < 128:  # a line that starts with a letter is an atom's
+            if (
+                not _A <= byte_at(text, at) < _T
+            ):  # a line that starts with one of these is an atom's
                 word = _line_start(text, at)
                 if byte_at(text, word) == NEWLINE or _count_on(text, word) >= 0:
                     break
+                if _is_vector(text, word):
+                    break
             at, count = line_end(text, at) + 1, count - 1
-        frame.atoms_end = at
+        frame.atoms_end, vectors = at, 0
+        while vectors < 3 and at < end and _is_vector(text, _line_start(text, at)):
+            at, vectors, frame.vectors = line_end(text, at) + 1, vectors + 1, frame.atoms_end
+        if count == vectors:  # some programs count the vectors as atoms
+            frame.atoms, count = frame.atoms - vectors, 0
         if count:
             frame.fault, frame.fault_at = CUT_SHORT, at
         else:

@@ -1,13 +1,18 @@
-"""The kernel that converts the atom lines of XYZ frames."""
+"""The loop that converts the atom lines of frames."""
+
+from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 
 from ...runtime.jit import entry, jit
 from ...simd.masks import lowest_bit
-from ..scanning.decimals import POINT, next_point, parse_word
-from ..scanning.text import (
+from .decimals import POINT, is_digit, next_point, parse_word
+from .records import BAD_NAME, BAD_NUMBER, FEW_COLUMNS
+from .text import (
     NEWLINE,
     SPACE,
+    byte_at,
     bytes_above,
     bytes_equal,
     line_end,
@@ -15,8 +20,7 @@ from ..scanning.text import (
     skip_blanks,
     word_end,
 )
-from .scan_comments import word_value
-from .scan_frames import BAD_NAME, BAD_NUMBER, FEW_COLUMNS
+from .values import word_value
 
 # What a column of the atom lines is for. Other values are a column of the labels, or of x, y, z.
 IGNORED, NAME = -1, -2
@@ -24,6 +28,21 @@ FIRST_LABEL = 3
 
 NUMERIC = 0x100
 """Marks an entry of the name table that is a bare number, and so may be a type id."""
+
+
+NameTables: TypeAlias = tuple[np.ndarray, np.ndarray]
+"""Atomic numbers by packed name: indexed directly up to two bytes, and listed beyond."""
+
+
+def name_tables(numbers: Mapping[str, int]) -> NameTables:
+    short, long = np.full(1 << 16, -1, np.int16), []
+    for name, number in numbers.items():
+        code = int.from_bytes(name.encode(), "little")
+        if code < len(short):
+            short[code] = number
+        elif len(name.encode()) < 8:
+            long.append((code, number))
+    return short, np.array(long, np.int64).reshape(-1, 2)
 
 
 @jit
@@ -34,6 +53,17 @@ def _look_up(code: int, short_names: np.ndarray, long_names: np.ndarray) -> int:
         if long_names[index, 0] == code:
             return long_names[index, 1]
     return -1
+
+
+@jit
+def _element(text: np.ndarray, start: int, end: int, names: NameTables) -> int:
+    """The entry for a name, or else for that name without the serial number at its end."""
+    number = _look_up(packed_word(text, start, end), names[0], names[1])
+    if number < 0:
+        while end > start and is_digit(byte_at(text, end - 1)):
+            end -= 1
+        number = _look_up(packed_word(text, start, end), names[0], names[1])
+    return number
 
 
 @jit
@@ -49,7 +79,7 @@ def parse_atoms(
     text: np.ndarray,
     frames: np.ndarray,
     roles: np.ndarray,
-    names: tuple[np.ndarray, np.ndarray],
+    names: NameTables,
     out: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> None:
     """Read the atom lines of frames that share their columns into (numbers, positions, labels)."""
@@ -81,8 +111,8 @@ def parse_atoms(
                         labels[row, np.uint64(role - FIRST_LABEL)] = value
                     problem = 0 if valid else BAD_NUMBER
                 elif role == NAME:
-                    number = _look_up(packed_word(text, start, at), names[0], names[1])
-                    numbers[row], problem = number & ~NUMERIC, BAD_NAME * (number < 0)
+                    number = _element(text, start, at, names)
+                    numbers[row], problem = number & ~NUMERIC, BAD_NAME if number < 0 else 0
                     # Bit n stands for the number n. Bit 0 stands for any symbol or large number.
                     numeric |= 1 << (number - NUMERIC if NUMERIC <= number < NUMERIC + 62 else 0)
                 if (problem or start == at) and not fault:

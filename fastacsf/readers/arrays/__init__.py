@@ -1,0 +1,1 @@
+"""Files of arrays, whose structures can be counted and reached without reading those before."""

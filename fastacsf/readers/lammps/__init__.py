@@ -1,0 +1,1 @@
+"""The text dumps and data files of LAMMPS."""

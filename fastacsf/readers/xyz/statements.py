@@ -1,0 +1,91 @@
+"""What programs say of the cell and the unit in an XYZ comment, other than by `Lattice`."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from ...data.units import angstroms_per, is_length_unit
+from ...errors import InputError
+from ..ambiguity import needs_unit
+from ..cells import cells_from
+from ..options import Options
+from ..source import Source
+
+_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_CELL = re.compile(
+    r"(?<![\w/])(?:cell|box|lattice)(?:[_ ](?:vectors|parameters|params|size|lengths))?"
+    rf"(?P<form>[({{]\w+[)}}])?(?![\w.])[\s:=\"']*(?:_JSON)?(?P<numbers>(?:[\s,\[\]{{}}(]*+{_NUMBER}\b\.?)++)",
+    re.IGNORECASE,
+)
+_PARAMETERS = re.compile(
+    r"[\s,;]+".join(
+        rf"\b{key}\s*[=:]\s*({_NUMBER})" for key in ("a", "b", "c", "alpha", "beta", "gamma")
+    )
+)
+_UNIT = re.compile(r"(?<!\S)(length_?)?units?\s*[=:]\s*[\"']?([^\s\"',]+)", re.IGNORECASE)
+_BOHR_IN_WORDS = re.compile(r"(?<![^\s(\[])bohrs?(?![\w^*/])", re.IGNORECASE)
+_IPI_UNIT = re.compile(r"(\w+)\{([\w/]+)\}(?!:)")
+_IPI_POSITIONS = ("positions", "x_centroid")
+_IPI_OTHERS = ("force", "velocit", "moment", "v_centroid", "p_centroid", "f_centroid", "kinetic")
+_CP2K = re.compile(r"i\s*=\s*(\d{1,18}),\s*(time|E)\s*=")
+_CP2K_OTHERS = re.compile(r"-(frc|vel)-(\d|r-).*\.xyz$")
+
+
+class Statement(NamedTuple):
+    scale: float  # ångström per unit of the positions
+    cell: np.ndarray | None  # in ångström
+    cp2k_step: int | None
+
+
+def holds_no_positions(source: Source) -> bool:
+    """CP2K's forces and velocities differ from its positions only by their file's name."""
+    return bool(_CP2K_OTHERS.search(source.plain_name))
+
+
+def ipi_units(comment: str) -> tuple[str | None, str | None]:
+    """The units of the positions and of the cell, as in `positions{angstrom}`."""
+    units = dict(_IPI_UNIT.findall(comment))
+    if others := [name for name in units if name.startswith(_IPI_OTHERS)]:
+        raise InputError(f"it holds i-PI's {others[0]}, not positions")
+    return next((units[name] for name in _IPI_POSITIONS if name in units), None), units.get("cell")
+
+
+def _unit(comment: str, options: Options) -> str | None:
+    """A bare `units` may be that of an energy, so it counts only if it is plainly a length."""
+    for of_length, unit in _UNIT.findall(comment):
+        if not of_length and unit.lower() in ("au", "a.u.", "atomic"):
+            if options.length_unit is None:
+                raise needs_unit(f"the unit {unit!r} may or may not be that of its lengths")
+        elif of_length or is_length_unit(unit):
+            return unit
+    if options.length_unit is None and "=" not in comment and _BOHR_IN_WORDS.search(comment):
+        raise needs_unit("its comment speaks of bohr")
+    return None
+
+
+def _cell(comment: str) -> tuple[np.ndarray | None, str]:
+    """The cell in the file's unit, and the form that i-PI names in brackets."""
+    for match in _CELL.finditer(comment):
+        numbers, form = re.findall(_NUMBER, match["numbers"]), (match["form"] or "")[1:-1]
+        if len(numbers) in (3, 6, 9):
+            cell = cells_from([numbers])[0]
+            return cell.T if form == "H" else cell, form  # there, the vectors are columns
+    parameters = _PARAMETERS.search(comment)
+    return cells_from([parameters.groups()])[0] if parameters else None, ""
+
+
+def stated_in(comment: str, options: Options) -> Statement:
+    unit, cell_unit = ipi_units(comment)
+    cell, form = _cell(comment)
+    if is_length_unit(form):
+        cell_unit = form
+    elif form:
+        if unit is None and options.length_unit is None:
+            raise needs_unit("i-PI's comment names no unit for the positions")
+        cell_unit = cell_unit or (unit and "bohr")  # i-PI's own default
+    scale = options.scale(unit or _unit(comment, options))
+    if cell is not None:
+        cell = cell * (angstroms_per(cell_unit) if cell_unit else scale)
+    step = _CP2K.match(comment)
+    return Statement(scale, cell, int(step[1]) if step else None)
