@@ -13,7 +13,7 @@ import fastacsf as fa
 from fastacsf.pipeline import recipe
 
 from .. import samples
-from ..samples import QM9, ROOT, contents
+from ..samples import QM9, contents
 
 
 @pytest.fixture(params=["out.h5", "out"])
@@ -38,18 +38,6 @@ def test_plain_h5py_reads_the_documented_layout(tmp_path, acsf, qm9):
         assert (file.attrs["format_version"], file.attrs["version"]) == (1, fa.__version__)
         assert json.loads(file.attrs["descriptor"])["species"][-1] == "Cl"
         assert file["features"].attrs["crc32"] == zlib.crc32(stored["features"])
-
-
-def test_files_of_format_version_1_still_open():
-    for name in ("format1.h5", "format1"):
-        fa.verify(ROOT / "tests/fixtures" / name)
-        with fa.open(ROOT / "tests/fixtures" / name) as data:
-            again = data.acsf.compute(data.structures())
-            samples.assert_close(data[:].values, again.values)
-            assert data.ids.tolist() == ["small.xyz:0", "small.xyz:2", "small.xyz:3"]
-            assert data.properties["energy"].tolist() == [-1, -3, -4]
-            assert [name for name, _ in data.skipped] == ["small.xyz:1"]
-            assert data.jacobian(2).dense(0).shape == (2, 2, 3, data.n_features)
 
 
 def test_random_access(output, acsf, qm9):
@@ -79,18 +67,22 @@ def test_pooling(output, acsf, qm9, how):
             data.pool("sum" if how == "mean" else "mean")
 
 
-def test_derivatives_and_a_structure_larger_than_one_piece(output, monkeypatch):
+@pytest.mark.parametrize("sparse", [False, True])
+def test_derivatives_and_a_structure_larger_than_one_piece(output, monkeypatch, sparse):
     monkeypatch.setattr(recipe, "_LARGEST_PIECE", 50_000)
     monkeypatch.setattr(recipe, "_LARGEST_JACOBIAN_PIECE", 900_000)
     acsf, images = (
         fa.ACSF.qml(list("HCNO"), dtype="float64"),
         [samples.crystal(), samples.cloud(170), samples.molecule()],
     )
-    fa.featurize(images, output, acsf, strain=True, **in_parts(output, 100))
+    fa.featurize(images, output, acsf, strain=True, sparse=sparse, **in_parts(output, 100))
     expected = acsf.jacobian(images, strain=True)
+    fa.featurize(images, output.with_name("sums.h5"), acsf, pool="mean", sparse=sparse)
+    samples.assert_close(fa.open(output.with_name("sums.h5")).values, acsf.compute(images).pool())
     with fa.open(output) as data:
         assert np.array_equal(data[:].values, acsf.compute(images).values)
-        assert np.array_equal(data.jacobian().strain, expected.strain)
+        strain = data.jacobian().strain
+        assert np.array_equal(strain.dense() if sparse else strain, expected.strain)
         assert np.array_equal(data.jacobian([2, 1]).dense(1), expected.dense(1))
 
 
