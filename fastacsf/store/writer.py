@@ -1,6 +1,8 @@
 """Appends arrays to the datasets of one new HDF5 file, in bounded memory."""
 
+import errno
 import os
+import resource
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -19,6 +21,7 @@ from .sealing import Draft, sealed
 _BULK_CHUNK, _COMPRESSED_CHUNK, _SMALL_CHUNK = 1 << 21, 1 << 18, 1 << 17
 _TEXT_ROWS = 4096
 _CACHED_BYTES = 1 << 25
+_METADATA_BYTES = 1 << 18
 
 
 class Compressor:
@@ -121,6 +124,13 @@ class _Appender:
             self._dataset.id.write_direct_chunk(corner, chunk)
         self._ready = []
 
+    @property
+    def unwritten_bytes(self) -> int:
+        """At most. A string takes an entry of the file's heap too."""
+        rows = self._held if self._dataset is None else len(self._carry)
+        heap = np.strings.str_len(self._carry[: self._held]).sum() if self._text else 0
+        return self._carry[:rows].nbytes * (3 if self._text else 1) + int(heap)
+
     def finish(self) -> None:
         if self._dataset is None and not (self._compressor and self._held):
             rest = self._carry[: self._held]
@@ -168,8 +178,16 @@ class Writer:
                 os.posix_fadvise(descriptor, start, 0, os.POSIX_FADV_DONTNEED)
             self._released = size
 
+    def _check_size_limit(self) -> None:
+        """HDF5 crashes if its last flush meets `ulimit -f`, which binds any file it is given."""
+        limit, _ = resource.getrlimit(resource.RLIMIT_FSIZE)
+        unwritten = sum(appender.unwritten_bytes for appender in self._appenders.values())
+        if 0 <= limit < self.file.id.get_filesize() + unwritten + _METADATA_BYTES:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG))
+
     def close(self, attributes: Attributes) -> None:
         with self.draft.writing():
+            self._check_size_limit()
             for appender in self._appenders.values():
                 appender.finish()
             names = datasets_in(self.file)
