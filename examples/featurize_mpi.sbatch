@@ -10,5 +10,7 @@
 set -euo pipefail
 
 fastacsf warmup --preset ani2x
-srun fastacsf featurize "$1" -o "$2" --preset ani2x --compress --executor mpi --threads "$SLURM_CPUS_PER_TASK"
+# Some versions of SLURM do not pass --cpus-per-task on to srun.
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" \
+    fastacsf featurize "$1" -o "$2" --preset ani2x --sparse --executor mpi --threads "$SLURM_CPUS_PER_TASK"
 fastacsf verify "$2"

@@ -35,7 +35,13 @@ def test_featurize_finds_the_species_and_info_describes_the_result(cli, tmp_path
 
 def test_info_on_an_input(cli):
     report = cli("info", QM9, "--preset", "ani1x").stdout
-    for fact in ("200 not periodic", "gdb, U0, gap, mu", "× 384 float32, 5.", "does not cover F"):
+    for fact in (
+        "200 not periodic",
+        "gdb, U0, gap, mu",
+        "× 384 float32, 5.",
+        "does not cover F",
+        "sparse:  ",
+    ):
         assert fact in report
 
 
@@ -87,7 +93,15 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
         (("featurize", QM9, "-o", "x/", "--shard", "2/2"), "shard must be I/N"),
         (("featurize", QM9, "-o", "a.h5"), "--overwrite"),
         (("featurize", QM9, "-o", "a.h5/x.h5"), "a.h5"),
-        (("kernel", QM9, "-o", "k.npy"), "not HDF5"),
+        (("kernel", "a.h5", "-o", "k.npy", "--types", "1=H"), "--types has no meaning"),
+        (("featurize", QM9, "-o", "x.h5", "--config-unit", "bohr"), "--config-unit has no meaning"),
+        (
+            ("featurize", QM9, "-o", "x/", "--executor", "mpi", "--scheduler", "a"),
+            "--scheduler has no",
+        ),
+        (("merge", "a.h5", "-o", "x.h5", "--threads", "2"), "no meaning without compress"),
+        (("verify", "a.h5", "--shards", "2"), "a folder of parts"),
+        (("warmup", "--metric", "rbf"), "--metric has no meaning"),
         (
             ("kernel", "a.h5", "-o", "k.npy", "--kind", "average", "--alpha", "1"),
             "--alpha has no meaning",
@@ -129,7 +143,7 @@ def test_select_writes_structures_that_read_back(cli, tmp_path, stored):
 def test_users_text_stays_text(cli, tmp_path, acsf):
     ids, labels = ['=cmd("a")', 'x" pbc="T T T'], {"pbc": ["a\nb", "\\"]}
     fa.featurize(
-        fa.Structures([1, 1], np.eye(3)[:2], [0, 1, 2], ids=ids, properties=labels),
+        fa.Structures([1] * 4, np.eye(3)[[0, 1, 1, 2]], [0, 2, 4], ids=ids, properties=labels),
         tmp_path / "a.h5",
         acsf,
     )

@@ -6,7 +6,7 @@ from ase.build import bulk
 
 import fastacsf as fa
 
-from ..samples import assert_same_output
+from ..samples import QM9, assert_same_output
 
 OWN_PROGRAM = """
 import sys, fastacsf as fa
@@ -36,3 +36,11 @@ def test_the_executor_stores_each_files_own_structure(tmp_path, acsf, mpi, cryst
 
 def test_reading_inside_a_users_mpi_program(mpi, crystals):
     mpi("-c", OWN_PROGRAM, *SUFFIXES)
+
+
+def test_ranks_that_cannot_see_each_other(cli, tmp_path):
+    pytest.importorskip("mpi4py")
+    job = "featurize", QM9, "-o", "out/", "--preset", "ani2x", "--executor", "mpi"
+    launched = {"SLURM_STEP_NUM_TASKS": "4", "UCX_TLS": "self,sm"}
+    assert "MPI sees only this one rank" in cli(*job, status=1, environment=launched).stderr
+    assert not (tmp_path / "out").exists()

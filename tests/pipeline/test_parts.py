@@ -103,8 +103,13 @@ from pathlib import Path
 
 acsf, inputs = fa.ACSF.ani2x(), fa.read(QM9, keep="U0")[:40]
 writer._BULK_CHUNK = 500_000
-job = lambda output: fa.featurize(inputs, output, acsf, keep="U0", part_atoms=300)
-job("single.h5")
+fa.featurize(inputs, "single.h5", acsf)
+
+def job(output):
+    if output.suffix:
+        return fa.featurize(inputs, output, acsf)
+    new = inputs[20:] if output.name == "appended" else inputs
+    fa.featurize(new, output, acsf, part_atoms=300, append=output.name == "appended")
 
 def die_before_call(n):
     calls = iter(range(10**9))
@@ -122,12 +127,16 @@ def die_before_call(n):
 
 for n in range(1000):
     output = Path(f"{n}/{sys.argv[1]}")
+    if output.name == "appended":
+        fa.featurize(inputs[:20], output, acsf)
     if not os.fork():
         die_before_call(n)
         job(output)
         os._exit(0)
     status = os.waitstatus_to_exitcode(os.wait()[1])
     assert status in (0, 9)
+    if output.name == "appended":
+        assert len(fa.open(output)) in (20, 40)
     if not output.is_file():
         job(output)
     assert not list(Path(str(n)).rglob(".*")), "a draft is left"
@@ -138,7 +147,10 @@ print(n)
 """
 
 
-@pytest.mark.parametrize(("output", "steps"), [("out", 50), ("out.h5", 15)])
+@pytest.mark.parametrize(
+    ("output", "steps"),
+    [pytest.param("out", 50, marks=pytest.mark.slow), ("out.h5", 15), ("appended", 30)],
+)
 def test_a_kill_before_each_write_or_rename(python, output, steps):
     assert steps < int(python("-c", KILLER, output).stdout) < 999
 
@@ -179,7 +191,7 @@ def test_a_signal_stops_the_run_and_keeps_finished_parts(tmp_path, cli, number):
     assert len(fa.open(tmp_path / "out")) == 8000
 
 
-@pytest.mark.parametrize("limit", [500, 3_000_000, 14_700_000])
+@pytest.mark.parametrize("limit", [500, 3_000_000, 14_700_000, 14_870_000])
 @pytest.mark.parametrize("output", ["out.h5", "out/"])
 def test_a_failed_write_is_a_clean_error(tmp_path, cli, single, limit, output):
     import resource

@@ -1,0 +1,85 @@
+"""Appending to a folder, and opening or merging several outputs as one."""
+
+import numpy as np
+import pytest
+
+import fastacsf as fa
+
+
+@pytest.fixture
+def months(tmp_path, qm9):
+    """Two inputs of one name, so that their ids collide."""
+    for name, chosen in (("jan", qm9[:30]), ("feb", qm9[30:50])):
+        (tmp_path / name).mkdir()
+        fa.write(tmp_path / name / "set.xyz", chosen)
+    return tmp_path / "jan/set.xyz", tmp_path / "feb/set.xyz"
+
+
+def assert_first_fifty(data, acsf, qm9):
+    assert data.acsf == acsf
+    assert np.array_equal(data[:].values, acsf.compute(qm9[:50]).values)
+    assert np.array_equal(data.properties["U0"], qm9.properties["U0"][:50])
+    assert len(set(data.ids.tolist())) == 50
+    assert data[25:35].ids.tolist() == data.structures(slice(25, 35)).ids.tolist()
+    assert data.index_of(data.ids[[40, 3]]).tolist() == [40, 3]
+    assert np.array_equal(data[data.ids[40]], data[40])
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_appending_leaves_the_parts_alone(tmp_path, acsf, qm9, months, sparse):
+    folder, job = tmp_path / "out", {"sparse": sparse, "part_atoms": 150, "append": True}
+    fa.featurize(months[0], folder, acsf, keep="U0", **job)
+    before, ids = {p: p.stat().st_mtime_ns for p in folder.glob("part*")}, fa.open(folder).ids
+    fa.featurize(months[1], folder, **job, shard="1/2")
+    assert len(fa.open(folder)) == 30  # an append shows whole or not at all
+    with pytest.raises(fa.InputError, match="rerun shards 0 of 2"):
+        fa.verify(folder, shards=2)
+    fa.featurize(months[1], folder, **job, shard="0/2")
+    assert fa.featurize(months[1], folder, **job).parts == 0
+    assert all(path.stat().st_mtime_ns == stamp for path, stamp in before.items())
+    fa.verify(folder)
+    fa.merge(folder, tmp_path / "all.h5")
+    for path in (folder, tmp_path / "all.h5"):
+        assert_first_fifty(fa.open(path), acsf, qm9)
+        assert fa.open(path).ids[[29, 30]].tolist() == [ids[29], "append-1/set.xyz:0"]
+
+
+def test_an_append_that_does_not_fit_is_refused(tmp_path, acsf, months):
+    fa.featurize(months[0], folder := tmp_path / "out", acsf, keep="U0")
+    for change, message in [
+        ({"sparse": True}, "sparse was null"),
+        ({"acsf": fa.ACSF.ani2x("float64")}, "dtype was"),
+        ({"keep": ()}, "has the labels"),
+        ({"inputs": months[0], "part_atoms": 9}, "already holds set.xyz"),
+        ({"output": tmp_path / "a.h5", "acsf": acsf}, "must be a folder"),
+    ]:
+        with pytest.raises(fa.InputError, match=message):
+            fa.featurize(**{"inputs": months[1], "output": folder} | change, append=True)
+    fa.verify(folder)
+
+
+def test_an_unfinished_append_is_dropped_only_on_request(tmp_path, acsf, qm9, months):
+    fa.featurize(months[0], folder := tmp_path / "out", acsf, keep="U0")
+    fa.featurize(qm9[100:], folder, append=True, part_atoms=300, shard="0/2")
+    with pytest.raises(fa.InputError, match="--append --overwrite"):
+        fa.featurize(months[1], folder, append=True)
+    fa.featurize(months[1], folder, append=True, overwrite=True)
+    assert_first_fifty(fa.open(folder), acsf, qm9)
+
+
+def test_several_outputs_as_one(tmp_path, acsf, qm9, months, cli):
+    outputs = [tmp_path / "jan.h5", tmp_path / "feb.parts/"]
+    fa.featurize(months[0], outputs[0], acsf, keep="U0")
+    fa.featurize(months[1], f"{outputs[1]}/", acsf, keep="U0", part_atoms=100)
+    assert_first_fifty(fa.open(outputs), acsf, qm9)
+    cli("merge", *outputs, "-o", "merged.h5")
+    cli("featurize", *outputs, "-o", "again.h5", "--sparse")
+    for name in ("merged.h5", "again.h5"):
+        assert_first_fifty(fa.open(tmp_path / name), acsf, qm9)
+    mixed = fa.open([outputs[0], tmp_path / "again.h5"])
+    assert np.array_equal(mixed[25:35].values[-1], acsf.compute(qm9[4]).values[-1])
+    with pytest.raises(fa.InputError, match="cannot share a file"):
+        fa.merge([outputs[0], tmp_path / "again.h5"], tmp_path / "x.h5")
+    fa.featurize(months[1], tmp_path / "pooled.h5", acsf, pool="sum")
+    with pytest.raises(fa.InputError, match="pooled differently"):
+        fa.open([outputs[0], tmp_path / "pooled.h5"])
