@@ -52,10 +52,6 @@ class Features(Rows):
         """With no checks, for code that made both itself."""
         return cls.__new__(cls)._adopt(values, catalog)
 
-    @classmethod
-    def unchecked(cls, values, offsets, numbers, ids=None):  # type: ignore[no-untyped-def] # noqa
-        return cls.of(values, Catalog(offsets, offsets, numbers, None, ids))
-
     @staticmethod
     def concatenate(batches: Iterable[Rows]) -> Features | SparseFeatures:
         """Join any collections of one descriptor, with their ids and the labels that all have.

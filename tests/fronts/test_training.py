@@ -1,4 +1,4 @@
-"""The helpers on features and datasets, and the fronts for scikit-learn and the plots."""
+"""The fronts for scikit-learn and the plots."""
 
 import numpy as np
 import pytest
@@ -15,47 +15,6 @@ from ..families import FAMILIES
 @pytest.fixture(scope="module")
 def features(acsf, qm9):
     return acsf.compute(qm9)
-
-
-@pytest.fixture(params=["memory", "disk"])
-def rows(request, features, acsf, qm9, tmp_path, monkeypatch):
-    if request.param == "memory":
-        return features
-    monkeypatch.setattr("fastacsf.data.rows._BATCH_BYTES", 1 << 20)
-    fa.featurize(qm9, tmp_path / "out", acsf, part_atoms=1000)
-    return fa.open(tmp_path / "out")
-
-
-def test_pooling_and_rows_by_element(rows, features):
-    samples.assert_close(rows.pool("mean"), np.array([x.mean(axis=0) for x in features]))
-    grouped = rows.by_element()
-    assert list(grouped) == ["H", "C", "N", "O", "F"]
-    assert np.array_equal(grouped["N"], features.values[features.numbers == 7])
-    assert rows.rows_of("S").shape == (0, 1008)
-
-
-def test_padded_batches(rows, features):
-    first, second = rows.padded_batches(2, order=[199, 0, 7])
-    assert first.mask.sum(axis=1).tolist() == [len(features[199]), 5]
-    assert np.array_equal(first.values[1, :5], features[0])
-    assert not first.values[1, 5:].any() and (first.numbers[1, 5:] == -1).all()
-    assert np.array_equal(second.values[0], features[7])
-
-
-def test_statistics_and_standardising(rows, features):
-    statistics, carbon = rows.statistics(), features.rows_of("C").astype(float)
-    for name in ("mean", "std", "min", "max"):
-        np.testing.assert_allclose(
-            getattr(statistics, name)["C"], getattr(carbon, name)(axis=0), atol=1e-12
-        )
-    scaled, varies = features.standardized(statistics).rows_of("C"), carbon.std(axis=0) > 1e-5
-    assert scaled[:, varies].std(axis=0) == pytest.approx(1, abs=1e-4)
-    assert abs(scaled.mean(axis=0)).max() < 1e-5
-    assert not scaled[:, carbon.max(axis=0) == 0].any()
-
-
-def test_an_empty_structure_pools_to_zeros():
-    assert fa.Features([[2.0], [4.0]], [0, 0, 2]).pool().tolist() == [[0], [3]]
 
 
 def test_transformer_in_a_grid_search(qm9):
@@ -77,6 +36,11 @@ def test_transformer_in_a_grid_search(qm9):
     fitted = clone(ACSFTransformer(fa.ACSF.ani2x())).fit(qm9)
     assert np.array_equal(fitted.transform(qm9), fitted.acsf_.compute(qm9).pool())
     assert tuple(fitted.get_feature_names_out()) == fitted.acsf_.columns
+    apart = ACSFTransformer(fitted.acsf_, by_element=True, sparse=True).fit(qm9)
+    expected = fitted.acsf_.compute(qm9).pool(by_element=True)
+    assert np.array_equal(apart.transform(fitted.acsf_.lazy(qm9)).toarray(), expected)
+    with pytest.raises(fa.InputError, match="not made with this transformer's"):
+        apart.transform(fa.ACSF.preset("ani1x", list("HCNOF")).lazy(qm9))
     assert ACSFTransformer().fit(qm9[:1]).acsf_.species == ("H", "C")
 
 
@@ -103,7 +67,7 @@ def test_histograms_see_the_true_geometry(acsf):
 @pytest.mark.parametrize("family", ["qml", "fchl19", "behler"])
 def test_curves_are_the_functions_that_are_computed(family):
     acsf = FAMILIES[family]("float64")
-    drawn = curves(acsf.blocks, np.array([1.3]), np.array([1.0])).two_body[:, 0]
+    drawn = curves(acsf.layout, np.array([1.3]), np.array([1.0])).two_body[:, 0]
     computed = acsf.compute(fa.Structures([1, 1], [[0, 0, 0], [1.3, 0, 0]])).values[0]
     assert drawn == pytest.approx(computed[: len(drawn)], abs=1e-12)
 
