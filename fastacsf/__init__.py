@@ -23,7 +23,8 @@ from .pipeline.featurize import featurize
 from .pipeline.kernel import write_kernel
 from .readers.front import iread, read
 from .similarity.kernels import AverageKernel, BestMatchKernel, REMatchKernel, SumKernel
-from .similarity.search import farthest_points, near_duplicates, nearest
+from .similarity.search import farthest_points, near_duplicates, nearest, unique
+from .similarity.sources import Environments
 from .store.dataset import Dataset
 from .store.dataset import open_dataset as open
 from .store.matrix import load_kernel
@@ -41,6 +42,7 @@ __all__ = [
     "ConvergenceError",
     "CosineRadial",
     "Dataset",
+    "Environments",
     "Features",
     "FourierAngular",
     "Gradient",
@@ -69,6 +71,7 @@ __all__ = [
     "nearest",
     "open",
     "read",
+    "unique",
     "verify",
     "write",
     "write_kernel",
