@@ -102,7 +102,10 @@ class Comparison:
         current = self._current
         if current is None or current[0] != a:
             current = self._current = a, self.left.batch(a)
-        return current[1], current[1] if self.symmetric and a == b else self.right.batch(b)
+        if self.symmetric and a == b:
+            return current[1], current[1]
+        # Fresh memory is slow to get, so a batch that is not needed again makes room for the next.
+        return current[1], self.right.batch(b, again=a.stop < len(self.left))
 
     def between(self, a: slice, b: slice) -> np.ndarray:
         """The kernel of X[a] against Y[b]."""

@@ -103,15 +103,19 @@ def _find_segments(job: _Survey, thread: int) -> None:
 
 
 @jit
-def _copy_row(matrix: BlockArrays, row: int, packed: Packed, panel: int, lane: int) -> None:
+def _copy_row(matrix: BlockArrays, row: int, packed: Packed, panel: int, lane: Int) -> None:
     for column, at, length in runs_of(matrix, row):
         stretch, bit = _stretch_and_bit(column)
         index = segment_of(packed, panel, stretch, bit)
         if index != 0:
-            first = column & (SEGMENT - 1)
-            for step in range(length):
-                value = matrix.values[np.uint64(at + step)]
-                packed.segments[index, np.uint64(first + step), np.uint64(lane)] = value
+            into, run = packed.segments[index, column & (SEGMENT - 1) :], matrix.values[at:]
+            lanes = width(run)
+            for start in range(0, length & -lanes, lanes):
+                if _any_nonzero(run, start, lanes):
+                    for step in range(lanes):
+                        into[np.uint64(start + step), lane] = run[np.uint64(start + step)]
+            for step in range(length & -lanes, length):
+                into[np.uint64(step), lane] = run[np.uint64(step)]
 
 
 @jit
@@ -138,7 +142,7 @@ def _fill_panels(job: _Filling, thread: int) -> None:
     for panel in share_of(len(job.sources) - PANELS, _CLAIM, job.claimed):
         for lane in range(job.sources.shape[1]):
             if job.sources[panel, lane] != NO_ROW:
-                _copy_row(job.matrix, job.sources[panel, lane], job.packed, panel, lane)
+                _copy_row(job.matrix, job.sources[panel, lane], job.packed, panel, np.uint64(lane))
         _finish_panel(job.packed, panel, job.unit_rows)
 
 

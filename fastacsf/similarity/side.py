@@ -192,12 +192,12 @@ class Side:
             raise InputError(f"{self.describe(indices[owner])}: {reason}")
         self.blank[indices] = np.maximum.reduceat(squares, offsets[:-1]) == 0
 
-    def batch(self, span: slice) -> Batch:
-        """Consecutive structures, for a matrix. The first few batches are kept."""
+    def batch(self, span: slice, again: bool = False) -> Batch:
+        """Consecutive structures, for a matrix. The first few that are needed `again` are kept."""
         if (key := (span.start, span.stop)) in self._kept:
             return self._kept[key]
         batch = self.prepare(np.arange(*key), self.load(span))
-        if self._kept_bytes + batch.prepared.nbytes <= _KEPT_BYTES:
+        if again and self._kept_bytes + batch.prepared.nbytes <= _KEPT_BYTES:
             self._kept[key] = batch
             self._kept_bytes += batch.prepared.nbytes
         return batch
