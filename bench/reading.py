@@ -124,7 +124,7 @@ def write_other_formats(folder, sample):
     ):
         ase.io.write(folder / name, some)
         yield (
-            f"{name[1:]}, through ASE",
+            f"{name[1:]} file",
             name,
             lambda name=name: ase.io.read(folder / name, ":"),
             {},
@@ -138,3 +138,45 @@ def other_formats():
             atoms = len(fa.read(folder / name, **options).numbers)
             peer = by_ase and ("ASE", seconds(by_ase) / atoms)
             yield Row(job, "Python", "atom", streaming(folder / name, **options) / atoms, peer)
+
+
+def write_dump(path, box, frames, shuffled):
+    rng, count = np.random.default_rng(0), len(box)
+    bounds = "".join(f"0 {length:.16e}\n" for length in box.cell.lengths())
+    with path.open("w") as file:
+        for step in range(frames):
+            file.write(f"ITEM: TIMESTEP\n{step}\nITEM: NUMBER OF ATOMS\n{count}\n")
+            file.write(f"ITEM: BOX BOUNDS pp pp pp\n{bounds}ITEM: ATOMS id type x y z\n")
+            positions = box.positions + rng.normal(0, 0.05, (count, 3))
+            for i in rng.permutation(count) if shuffled else range(count):
+                x, y, z = positions[i]
+                file.write(f"{i + 1} {1 if box.numbers[i] == 1 else 2} {x:g} {y:g} {z:g}\n")
+
+
+@case
+def lammps_dumps(frames=200):
+    import chemfiles
+
+    def by_chemfiles(path):
+        with chemfiles.Trajectory(str(path), format="LAMMPS") as trajectory:
+            return [frame.positions.copy() for frame in trajectory]
+
+    box, types = inputs.water(8, 8, 8), "1=H,2=O"
+    with scratch() as folder:
+        for job, shuffled in (("LAMMPS text dump", False), ("The same, atoms out of order", True)):
+            write_dump(path := folder / "a.lammpstrj", box, frames, shuffled)
+            agree(fa.read(path, types=types).positions, np.concatenate(by_chemfiles(path)), 1e-12)
+            atoms = frames * len(box)
+            peer = "chemfiles", seconds(lambda path=path: by_chemfiles(path)) / atoms
+            yield Row(job, "Python", "atom", streaming(path, types=types) / atoms, peer, floor="2×")
+
+
+@case
+def writing(count=5000):
+    structures = inputs.qm9_sample(count)
+    images, atoms = structures.to_ase(), len(structures.numbers)
+    with scratch() as folder:
+        ours = seconds(lambda: fa.write(folder / "a.xyz", structures, overwrite=True))
+        agree(fa.read(folder / "a.xyz").positions, structures.positions, 0)
+        peer = "ASE", seconds(lambda: ase.io.write(folder / "b.xyz", images)) / atoms
+        yield Row("Writing extended XYZ, QM9", "Python", "atom", ours / atoms, peer)
