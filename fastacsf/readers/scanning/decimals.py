@@ -1,15 +1,14 @@
-"""Reading decimal numbers in kernels, from a text as `text.py` defines it."""
+"""Reading decimal numbers in compiled loops, from a text as `text.py` defines it."""
 
 import math
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ...runtime.internals import cgutils
+from ...runtime.internals import Context, Kind, Lowering, Signature, Typing, Values, cgutils
 from ...runtime.jit import jit
 from ...runtime.pointers import address
 from ...simd.lanes import splat
@@ -34,7 +33,7 @@ _POWERS = _powers_of_ten()
 
 
 @intrinsic
-def _fma(_: Any, x: Any, y: Any, z: Any) -> Any:
+def _fma(_: Typing, x: Kind, y: Kind, z: Kind) -> Lowering:
     return types.float64(*[types.float64] * 3), lambda _, builder, __, v: builder.fma(*v)
 
 
@@ -94,13 +93,13 @@ def parse_number(text: np.ndarray, at: int) -> tuple[float, int]:
     return -value if sign == _MINUS else value, end
 
 
-def _constant(bits: int, numbers: Any) -> ir.Constant:
+def _constant(bits: int, numbers: int | range) -> ir.Constant:
     """Sixteen bytes, as integers of this many bits."""
     count = 128 // bits
     return ir.VectorType(ir.IntType(bits), count)(np.broadcast_to(numbers, count).tolist())
 
 
-def _joined_digits(builder: Any, groups: ir.Value) -> ir.Value:
+def _joined_digits(builder: ir.IRBuilder, groups: ir.Value) -> ir.Value:
     """The integer of sixteen digits. Each round joins neighbouring groups of them."""
     for bits, scale in ((16, 10), (32, 100), (64, 10_000)):
         groups = builder.bitcast(groups, _constant(bits, 0).type)
@@ -112,10 +111,14 @@ def _joined_digits(builder: Any, groups: ir.Value) -> ir.Value:
 
 
 @intrinsic
-def _digits_around_point(_: Any, text: Any, end: Any, decimals: Any, digits: Any) -> Any:
+def _digits_around_point(
+    _: Typing, text: Kind, end: Kind, decimals: Kind, digits: Kind
+) -> Lowering:
     """The integer spelt by the digits before `end`, less the point among them, or −1."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         def ending_at(back: int) -> ir.Value:
             start = values[0], builder.sub(values[1], values[1].type(16 + back))
             return builder.load(address(context, builder, signature.args, start, 16), align=1)

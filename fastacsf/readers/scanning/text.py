@@ -1,16 +1,15 @@
-"""Reading raw bytes in kernels: lines and words, several bytes at a time.
+"""Reading raw bytes in compiled loops: lines and words, several bytes at a time.
 
 A text is a uint8 array that ends in at least `PADDING` newlines, so no scan needs a length check.
 """
-
-from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ...runtime.jit import Int, jit
+from ...runtime.internals import Context, Kind, Lowering, Signature, Typing, Values
+from ...runtime.jit import Int, Step, jit
 from ...runtime.pointers import address
 from ...simd.lanes import splat
 from ...simd.masks import lowest_bit
@@ -20,10 +19,12 @@ WINDOW = 64
 NEWLINE, SPACE = b"\n "
 
 
-def _bytes_matching(comparison: str) -> Any:
+def _bytes_matching(comparison: str) -> Step:
     @intrinsic
-    def mask(_: Any, text: Any, at: Any, byte: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def mask(_: Typing, text: Kind, at: Kind, byte: Kind) -> Lowering:
+        def emit(
+            context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+        ) -> ir.Value:
             pointer = address(context, builder, signature.args, values, WINDOW)
             wanted = splat(builder, context.cast(builder, values[2], byte, types.uint8), WINDOW)
             flags = builder.icmp_unsigned(comparison, builder.load(pointer, align=1), wanted.value)
@@ -39,10 +40,12 @@ bytes_equal, bytes_above = _bytes_matching("=="), _bytes_matching(">")
 
 
 @intrinsic
-def byte_at(_: Any, text: Any, at: Any) -> Any:
+def byte_at(_: Typing, text: Kind, at: Kind) -> Lowering:
     """`text[at]`, without the test for a negative index."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         byte = builder.load(address(context, builder, signature.args, values))
         return builder.zext(byte, ir.IntType(64))
 
@@ -50,8 +53,10 @@ def byte_at(_: Any, text: Any, at: Any) -> Any:
 
 
 @intrinsic
-def _eight_bytes(_: Any, text: Any, at: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+def _eight_bytes(_: Typing, text: Kind, at: Kind) -> Lowering:
+    def emit(
+        context: Context, builder: ir.IRBuilder, signature: Signature, values: Values
+    ) -> ir.Value:
         window = builder.load(address(context, builder, signature.args, values, 8), align=1)
         return builder.bitcast(window, ir.IntType(64))
 
