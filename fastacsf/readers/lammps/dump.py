@@ -20,13 +20,14 @@ from ..scanning.excerpt import Excerpt
 from ..scanning.scanner import MAX_LINE_BYTES, Scanner
 from ..source import Source
 from . import conventions
-from .scan_dump import ITEMS, find_frames, find_items
+from .scan_dump import ITEMS, NEEDS_SORTING, PLACED, find_frames, find_items, place_by_id
 
 CONTENT = rb"\A\s*ITEM: (UNITS|TIME)"
 
 _UNITS, _TIME, _TIMESTEP, _BOX = range(len(ITEMS))
 _STATED_UNITS = re.compile(rb"\A\s*ITEM: UNITS\s+(\w+)")
 _POSITIONS = ("x y z", "xu yu zu", "xs ys zs", "xsu ysu zsu")
+_BOX_WIDTHS = {"abc": 4, "xy": 3}  # numbers on each line of a general and of a tilted box
 _NAMES = ("element", "typelabel", "type")
 _ALIASES = {
     **{"forces": "fx fy fz", "velocities": "vx vy vz", "masses": "mass"},
@@ -81,7 +82,7 @@ def _columns_of(header: str, keep: tuple[str, ...], maps_ids: bool, has_types: b
 def _cells(excerpt: Excerpt, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From frames whose BOX BOUNDS lines are the same."""
     words = excerpt.line(places[0, 0]).split()[3:]
-    width = 4 if "abc" in words else 3 if "xy" in words else 2
+    width = next((width for word, width in _BOX_WIDTHS.items() if word in words), 2)
     values, counts = excerpt.numbers(places[:, 1:], 3 * width)
     for index in np.flatnonzero(counts != 3 * width).tolist():
         excerpt.reject(
@@ -104,17 +105,12 @@ def _cells(excerpt: Excerpt, places: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def _order_by_id(ids: np.ndarray, offsets: np.ndarray) -> np.ndarray | None:
-    """None if the atoms are in order. Ids that count from 1 give their places with no sorting."""
-    sizes, own = np.diff(offsets), np.arange(len(ids))
-    places = np.repeat(offsets[:-1] - 1.0, sizes) + ids
-    if (places == own).all():
-        return None
-    if (ids >= 1).all() and (ids <= np.repeat(sizes, sizes)).all():
-        order = np.full(len(ids), -1)
-        order[places.astype(np.int64)] = own
-        if order.min() >= 0:
-            return order
-    return np.lexsort((ids, np.repeat(np.arange(len(sizes)), sizes)))
+    """None if the atoms are in order."""
+    ids, order = np.ascontiguousarray(ids), np.empty(len(ids), np.int64)
+    outcome = place_by_id(ids, offsets, order)
+    if outcome == NEEDS_SORTING:
+        return np.lexsort((ids, np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))))
+    return order if outcome == PLACED else None
 
 
 class _Parser:
@@ -170,11 +166,10 @@ class _Parser:
             table, converted = _with_type_column(excerpt, columns, table), converted | {"type": -1}
         if columns.named_by == "mass":
             numbers = self._from_masses(excerpt, table[:, converted["mass"]])
-        if (
-            "id" in converted
-            and (order := _order_by_id(table[:, converted["id"]], offsets)) is not None
-        ):
-            numbers, positions, table = (a.take(order, axis=0) for a in (numbers, positions, table))
+        order = _order_by_id(table[:, converted["id"]], offsets) if "id" in converted else None
+        if order is not None:
+            numbers, positions = numbers.take(order), positions.take(order, axis=0)
+            table = table.take(order, axis=0) if options.keep else table
         cells, pbc = _cells(excerpt, places[_BOX])
         if columns.is_scaled:
             for cell, start, stop in zip(cells, offsets, offsets[1:], strict=False):

@@ -1,4 +1,4 @@
-"""The loops that find the frames of a LAMMPS text dump, and the items of their headers."""
+"""The loops that find the frames of a LAMMPS text dump and their items, and order their atoms."""
 
 import numpy as np
 
@@ -9,6 +9,8 @@ from ..scanning.text import NEWLINE, byte_at, line_end, packed_word, skip_blanks
 
 ITEMS = ("UNITS", "TIME", "TIMESTE", "BOX")
 """Those that `find_items` looks for, each by its first seven letters."""
+
+IN_ORDER, PLACED, NEEDS_SORTING = range(3)
 
 _ITEM, _BYTE_ORDER_MARK, _NUMBER, _ATOMS = (
     int.from_bytes(word, "little") for word in (b"ITEM:", b"\xef\xbb\xbf", b"NUMBER", b"ATOMS")
@@ -107,3 +109,22 @@ def find_items(text: np.ndarray, frames: np.ndarray, places: np.ndarray) -> None
                     place = places[item, index]
                     place[0], place[1], place[2] = at, values, end
             at = end
+
+
+@entry
+def place_by_id(ids: np.ndarray, offsets: np.ndarray, order: np.ndarray) -> int:
+    """Where each frame's ids count from 1, they give the atoms' `order` with no sorting."""
+    rises, counts = True, True
+    for frame in range(len(offsets) - 1):
+        own, places = ids[offsets[frame] : offsets[frame + 1]], order[offsets[frame] :]
+        for atom in range(len(own)):
+            places[atom] = -1
+        for atom in range(len(own)):
+            rises &= atom == 0 or own[atom] >= own[atom - 1]
+            if 1 <= own[atom] <= len(own) and places[int(own[atom]) - 1] < 0:
+                places[int(own[atom]) - 1] = offsets[frame] + atom
+            else:
+                counts = False
+    if rises:
+        return IN_ORDER
+    return PLACED if counts else NEEDS_SORTING

@@ -14,6 +14,7 @@ _QUOTES = tuple(b"\"'")
 # A comment with a key that starts like one of these may state a cell or a unit in its own way.
 _TELLING = ("cell", "box", "unit", "units", "length", "bohr", "bohrs", "i", "gamma", "lattice")
 _TELLING_CODES = np.array([int.from_bytes(word.encode(), "little") for word in _TELLING])
+_TELLING_INITIALS = sum({1 << (ord(word[0]) & 31) for word in _TELLING})  # a bit for each letter
 _LONGEST_TELLING = max(map(len, _TELLING))
 
 
@@ -115,6 +116,8 @@ def _is_telling(text: np.ndarray, key: int, key_end: int) -> bool:
     if key + lowest_bit(bytes_equal(text, key, _BRACE)) < key_end:
         return True
     start = key + (not _A <= byte_at(text, key) | SPACE <= _Z)  # as in (bohr)
+    if not _TELLING_INITIALS >> (byte_at(text, start) & 31) & 1:
+        return False
     code, length = 0, 0
     while length <= _LONGEST_TELLING and _A <= byte_at(text, start + length) | SPACE <= _Z:
         code, length = code | (byte_at(text, start + length) | SPACE) << 8 * length, length + 1
