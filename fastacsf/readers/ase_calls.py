@@ -4,9 +4,10 @@ Once MPI is loaded, ASE reads on rank 0 alone and broadcasts what it found, unle
 Each of our ranks reads another file, so it would get the wrong structures or wait for ever.
 """
 
+import sqlite3
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -70,12 +71,23 @@ def open_trajectory(path: Path) -> "TrajectoryReader":
     return TrajectoryReader(str(path))
 
 
+def _check_is_database(path: Path) -> None:
+    """ASE would write its own tables into any other SQLite file."""
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'systems'").fetchone():
+            raise InputError("this SQLite file is not one of ASE's databases")
+
+
 @contextmanager
 def open_database(path: Path, kind: str) -> Iterator["Database"]:
     import ase.db
 
+    if kind == "db":
+        _check_is_database(path)
     if kind != "aselmdb":
-        yield ase.db.connect(path, type=kind, use_lock_file=False, serial=True)
+        # Outside a `with`, ASE connects anew for every row.
+        with ase.db.connect(path, type=kind, use_lock_file=False, serial=True) as database:
+            yield database
         return
     backend = require("ase_db_backends.aselmdb", "lmdb")
     database = backend.LMDBDatabase(str(path), use_lock_file=False, serial=True, readonly=True)

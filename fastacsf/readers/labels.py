@@ -12,8 +12,8 @@ from .options import Layout, Options
 FROM_VOIGT = [0, 5, 4, 5, 1, 3, 4, 3, 2]
 """Where the nine components of a stress stand among xx, yy, zz, yz, xz, xy."""
 
-_PER_ATOM_WORDS = ("force", "gradient", "charges", "mbis", "hirshfeld")
-_PER_STRUCTURE_WORDS = ("dip", "quadrupole", "stress", "virial", "cell", "indices", "energ")
+_PER_ATOM_WORDS = ("force", "gradient", "charges", "mbis", "hirshfeld", "atom_", "atomic_")
+_PER_STRUCTURE_WORDS = ("dipole", "quadrupole", "stress", "virial", "cell", "indices", "energ")
 _ALWAYS_TEXT = ("smiles", "formula", "name")  # the SMILES `F` would otherwise be a flag
 _ID = re.compile(r"(^|_)id$", re.IGNORECASE)
 _EXACT_WHOLE = re.compile(r"[-+]?\d{1,15}")
@@ -24,7 +24,7 @@ def is_per_atom(name: str, shape: tuple[int, ...], atoms: int) -> bool:
     """For formats that do not say. With three atoms, only its name tells a dipole from charges."""
     name = name.lower()
     of_atoms = any(word in name for word in _PER_ATOM_WORDS)
-    of_structure = name == "e" or any(word in name for word in _PER_STRUCTURE_WORDS)
+    of_structure = name in ("e", "vdip") or any(word in name for word in _PER_STRUCTURE_WORDS)
     return shape[:1] == (atoms,) and (of_atoms or not of_structure)
 
 

@@ -44,6 +44,8 @@ def wanted_frames(source: Source, options: Options) -> range:
 
 
 def _read_file(source: Source, options: Options, within: range) -> Iterator[Item]:
+    if source.rereadable and not source.size:
+        raise InputError("the file holds no structure")
     chosen = format_of(source)
     wanted = between(wanted_frames(source, options), within.start, within.stop)
     done = 0

@@ -1,6 +1,8 @@
 import csv
 import io
+import sqlite3
 import tarfile
+from contextlib import closing
 
 import ase.db
 import ase.io
@@ -291,6 +293,17 @@ def test_the_labels_of_a_database_row(tmp_path, name):
     database = ase.db.connect(tmp_path / name)
     for atoms in map(samples.named, ("H2O", "CH4")):
         database.write(atoms, gap=2.0, data={"gradient": atoms.positions, "dipole": np.ones(3)})
+    before = (tmp_path / name).stat().st_mtime_ns
     structures = fa.read(tmp_path / name, keep="gap,gradient,dipole")
+    assert (tmp_path / name).stat().st_mtime_ns == before
     assert np.array_equal(structures.atom_properties["gradient"], structures.positions)
     assert structures.properties["dipole"].shape == (2, 3)
+
+
+def test_a_strangers_sqlite_file_is_left_as_it_is(tmp_path):
+    with closing(sqlite3.connect(path := tmp_path / "a.db")) as connection:
+        connection.execute("CREATE TABLE notes (text)")
+    before = path.read_bytes()
+    with pytest.raises(fa.InputError, match="not one of ASE's databases"):
+        fa.read(path)
+    assert path.read_bytes() == before
