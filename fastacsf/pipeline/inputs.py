@@ -1,13 +1,11 @@
-"""A job's input, and how it is cut into parts that can be read apart."""
+"""A job's input, whether files or structures in memory, whole or in parts."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import chain, pairwise
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from zlib_ng.zlib_ng import crc32
@@ -15,45 +13,27 @@ from zlib_ng.zlib_ng import crc32
 from ..data.checksums import checksum
 from ..data.ragged import spans
 from ..data.structures import Structures, StructuresLike, is_atoms
-from ..errors import InputError, StructureError
+from ..errors import StructureError
 from ..readers import streams
 from ..readers.arrays import deepmd
 from ..readers.cells import CellFile
+from ..readers.cutting import (
+    Cursor,
+    Part,
+    adjoining,
+    estimated_atoms,
+    even_parts,
+    frame_parts,
+    scanner_of,
+)
 from ..readers.finding import Inputs, find_sources, paths_of
-from ..readers.formats import XYZ, format_of
+from ..readers.formats import format_of
 from ..readers.items import Item, between, length_of, library_errors
 from ..readers.memory import held
 from ..readers.options import EVERY_FRAME, Options
-from ..readers.scanning.scanner import Scanner
 from ..readers.source import Source
 
-_BYTES_PER_ATOM, _COMPRESSION_RATIO = 50, 3  # typical of text formats
-_SAMPLE_BYTES = 1 << 18
 _CHECKSUMMED_BYTES, _CHECKSUMMED_FILES = 1 << 28, 1000
-
-
-class Part(NamedTuple):
-    """Whole sources from `first` to `last`, or a range of one source.
-
-    By its `unit`, a range counts:
-    "structures", which can be reached directly;
-    "bytes", and holds the frames that begin in them;
-    "frames": also bytes, but they begin with the frame whose number in the file is `frame`;
-    "items", of a stream that can only be read from its start.
-    """
-
-    first: int
-    last: int
-    atoms: int  # an estimate
-    unit: str = "sources"
-    start: int = 0
-    stop: int = 0
-    frame: int = 0
-
-    @property
-    def continues(self) -> bool:
-        """Whether it numbers its frames from the middle of a file."""
-        return self.unit == "bytes" and self.start > 0
 
 
 class Input(Protocol):
@@ -87,83 +67,6 @@ class Input(Protocol):
         """For a message: `source@byte:i` as `source:frame`."""
 
 
-class _Cursor:
-    """Takes ranges out of a stream that can only be read forwards."""
-
-    def __init__(self, items: Iterator[Item]) -> None:
-        self._items, self.position = items, 0
-
-    def take(self, start: int, stop: int) -> Iterator[Item]:
-        while self.position < stop and (item := next(self._items, None)) is not None:
-            first, self.position = self.position, self.position + length_of(item)
-            if isinstance(item, Structures):
-                if self.position > stop:
-                    self._items, self.position = chain([item[stop - first :]], self._items), stop
-                yield item[max(start - first, 0) : stop - first]
-            elif first >= start:
-                yield item
-
-
-def _scanner_of(source: Source) -> Scanner | None:
-    """For a file that can be read from any byte on."""
-    return None if source.compression else format_of(source).scanner
-
-
-def _estimate(source: Source) -> int:
-    chosen = format_of(source)
-    if chosen is XYZ and source.size > _SAMPLE_BYTES and not source.compression:
-        with source.open() as stream:
-            return source.size * stream.read(_SAMPLE_BYTES).count(b"\n") // _SAMPLE_BYTES
-    if chosen.count_atoms and source.rereadable:
-        try:
-            return chosen.count_atoms(source)
-        except InputError:
-            return 0  # reading it will report the fault
-    return source.size * (_COMPRESSION_RATIO if source.compression else 1) // _BYTES_PER_ATOM
-
-
-def _even_parts(index: int, unit: str, places: range, atoms: int, part_atoms: int) -> list[Part]:
-    """Cuts a source between `places`, which are its bytes, its chosen structures or its items."""
-    count = max(1, min(math.ceil(atoms / part_atoms), len(places)))
-    cuts = (places.start + places.step * (len(places) * i // count) for i in range(count + 1))
-    return [Part(index, index + 1, atoms // count, unit, *ends) for ends in pairwise(cuts)]
-
-
-def _frame_parts(
-    index: int, source: Source, scanner: Scanner, wanted: range, part_atoms: int
-) -> list[Part]:
-    """Takes one pass that only delimits the frames, to learn their numbers."""
-    parts: list[Part] = []
-    first = 0
-    for starts, sizes in scanner.frame_starts(source):
-        for frame in between(wanted, first, first + len(starts)):
-            start, atoms = int(starts[frame - first]), int(sizes[frame - first])
-            if parts and parts[-1].atoms + atoms <= part_atoms:
-                parts[-1] = parts[-1]._replace(atoms=parts[-1].atoms + atoms)
-                continue
-            if parts:
-                parts[-1] = parts[-1]._replace(stop=start)
-            parts.append(Part(index, index + 1, atoms, "frames", start, source.size, frame))
-        first += len(starts)
-        if first >= wanted.stop:
-            break
-    return parts
-
-
-def _adjoining(parts: Iterable[Part]) -> Iterator[list[Part]]:
-    """Runs of parts that one reader serves best, since it then opens and seeks only once."""
-    run: list[Part] = []
-    for part in parts:
-        is_same_source = bool(run) and (run[-1].first, run[-1].unit) == (part.first, part.unit)
-        follows = is_same_source and part.unit == "structures" and run[-1].stop == part.start
-        if run and not follows and not (is_same_source and part.unit == "items"):
-            yield run
-            run = []
-        run.append(part)
-    if run:
-        yield run
-
-
 class Files:
     """The `Input` of files and folders."""
 
@@ -185,7 +88,7 @@ class Files:
     @cached_property
     def atoms_by_source(self) -> list[int]:
         step = self.options.frames.step if self.options.frames else 1
-        return [_estimate(source) // step for source in self.sources]
+        return [estimated_atoms(source) // step for source in self.sources]
 
     @property
     def rereadable(self) -> bool:
@@ -224,33 +127,33 @@ class Files:
 
     def _split(self, index: int, atoms: int, part_atoms: int) -> list[Part]:
         source, options = self.sources[index], self.options
-        count, scanner = format_of(source).count_frames, _scanner_of(source)
+        count, scanner = format_of(source).count_frames, scanner_of(source)
         with library_errors(source.name):
             if scanner and (options.frames or isinstance(options.cell, CellFile)):
-                return _frame_parts(index, source, scanner, self._wanted(index), part_atoms)
+                return frame_parts(index, source, scanner, self._wanted(index), part_atoms)
             if scanner:
-                return _even_parts(index, "bytes", range(source.size), atoms, part_atoms)
+                return even_parts(index, "bytes", range(source.size), atoms, part_atoms)
             if count:
                 frames = range(count(source))
                 chosen = frames[options.frames or slice(None)]
                 atoms = atoms * chosen.step * len(chosen) // max(len(frames), 1)
-                return _even_parts(index, "structures", chosen, atoms, part_atoms) if chosen else []
+                return even_parts(index, "structures", chosen, atoms, part_atoms) if chosen else []
         length = atoms = 0
         for item in streams.read_source(source, replace(options, keep=())):
             length += length_of(item)
             atoms += len(item.numbers) if isinstance(item, Structures) else 0
-        return _even_parts(index, "items", range(length), atoms, part_atoms)
+        return even_parts(index, "items", range(length), atoms, part_atoms)
 
     def read_parts(self, parts: Iterable[Part]) -> Iterator[Iterator[Item]]:
         streams.fix_layouts(self.sources, self.options)
-        for run in _adjoining(parts):
+        for run in adjoining(parts):
             source, options = self.sources[run[0].first], self.options
             if run[0].unit == "items":
-                cursor = _Cursor(streams.read_source(source, options))
+                cursor = Cursor(streams.read_source(source, options))
                 yield from (cursor.take(part.start, part.stop) for part in run)
             elif run[0].unit == "structures":
                 within = range(run[0].start, run[-1].stop)
-                cursor = _Cursor(streams.read_source(source, options, within))
+                cursor = Cursor(streams.read_source(source, options, within))
                 step = options.frames.step if options.frames else 1
                 for part in run:
                     start, stop = ((end - within.start) // step for end in (part.start, part.stop))
@@ -261,7 +164,7 @@ class Files:
                 yield streams.guarded(source.name, partial(self._read_range, source, run[0]))
 
     def _read_range(self, source: Source, part: Part) -> Iterator[Item]:
-        scanner, span = _scanner_of(source), range(part.start, part.stop)
+        scanner, span = scanner_of(source), range(part.start, part.stop)
         assert scanner is not None
         if part.unit == "bytes":
             return scanner.read_bytes(source, self.options, span)
@@ -278,7 +181,7 @@ class Files:
         start, _, frame = name.rpartition(":")
         file, _, byte = start.rpartition("@")
         source = next((source for source in self.sources if source.name == file), None)
-        if source is None or not byte.isdecimal() or not (scanner := _scanner_of(source)):
+        if source is None or not byte.isdecimal() or not (scanner := scanner_of(source)):
             return name
         before = 0
         for starts, _ in scanner.frame_starts(source):

@@ -57,7 +57,7 @@ def in_parts(path, part_atoms, together, **options):
 def test_frames_whole_and_in_parts(tmp_path, monkeypatch, name):
     monkeypatch.setattr(scanner, "STRETCH_BYTES", 700)
     monkeypatch.setattr("fastacsf.readers.databases._ROWS_AT_ONCE", 4)
-    monkeypatch.setattr("fastacsf.pipeline.inputs._BYTES_PER_ATOM", 5)
+    monkeypatch.setattr("fastacsf.readers.cutting._BYTES_PER_ATOM", 5)
     path = trajectory(tmp_path / name)
     for frames in (slice(3, None, 4), slice(2, 17), slice(-7, -1, 2)):
         chosen, whole = list(range(FRAMES))[frames], fa.read(path, frames=frames)
