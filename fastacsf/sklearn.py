@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .acsf.descriptor import ACSF, Species
+from .acsf.descriptor import ACSF
 from .acsf.engine import StructuresLike
+from .acsf.presets import Species
 from .data.catalog import meaning_of
 from .data.pooling import Pooling
 from .data.rows import Rows, choose_pooling, known_numbers

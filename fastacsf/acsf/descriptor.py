@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Literal, TypeAlias, overload
+from typing import Literal, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -23,17 +22,12 @@ from ..data.units import angstroms_per
 from ..data.views import LazyFeatures
 from ..errors import InputError, check_choice, float_dtype, naming
 from ..runtime.threads import resolve_threads
-from . import config, derivatives, n2p2, presets
+from . import config, derivatives, n2p2
 from .centers import Centers, resolve_centers
 from .engine import Engine, StructuresLike
-from .terms.base import Numbers, Term
-from .terms.families import Radial, SmithAngular
+from .presets import Presets, Species
+from .terms.base import Term
 from .terms.layout import PAIR_ORDERS, Layout
-from .terms.weights import Weights
-
-Species: TypeAlias = Iterable[str | int]
-
-PRESETS = ("smith", "ani1x", "ani2x", "qml", "fchl19", "behler", "wacsf")
 
 
 def _symbols(species: Species) -> tuple[str, ...]:
@@ -49,7 +43,7 @@ def _symbols(species: Species) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class ACSF:
+class ACSF(Presets):
     """Symmetry functions over `species`, made of any mix of `terms`.
 
     A row holds the two-body blocks by species, then the three-body blocks by pair of species,
@@ -78,115 +72,6 @@ class ACSF:
         vars(self).update(dtype=float_dtype(dtype), _layout=Layout(symbols, listed, pair_order))
 
     @classmethod
-    def smith(
-        cls,
-        species: Species,
-        *,
-        radial_cutoff: float = 5.2,
-        radial_eta: Numbers = 16.0,
-        radial_shifts: Numbers = presets.ANI1X_RADIAL.shifts,
-        angular_cutoff: float = 3.5,
-        angular_eta: float = 8.0,
-        angular_shifts: Numbers = presets.ANI1X_ANGULAR.shifts,
-        angles: Numbers = presets.ANI1X_ANGULAR.angles,
-        zeta: float = 32.0,
-        dtype: DTypeLike = "float32",
-    ) -> ACSF:
-        """The form of Smith, Isayev and Roitberg (2017), by default on the ANI-1x grid.
-
-        The `radial_` keywords are those of `Radial`. The `angular_` ones, `angles` and `zeta` are
-        those of `SmithAngular`.
-        """
-        with naming("radial part"):
-            radial = Radial(radial_cutoff, radial_eta, radial_shifts)
-        with naming("angular part"):
-            angular = SmithAngular(angular_cutoff, angular_eta, angular_shifts, angles, zeta)
-        return cls(species, [radial, angular], dtype)
-
-    @classmethod
-    def ani1x(cls, dtype: DTypeLike = "float32") -> ACSF:
-        """TorchANI's `AEVComputer.like_1x()`, over H, C, N, O."""
-        return cls(presets.ANI1X_SPECIES, [presets.ANI1X_RADIAL, presets.ANI1X_ANGULAR], dtype)
-
-    @classmethod
-    def ani2x(cls, dtype: DTypeLike = "float32") -> ACSF:
-        """TorchANI's `AEVComputer.like_2x()`, over H, C, N, O, S, F, Cl."""
-        return cls(presets.ANI2X_SPECIES, [presets.ANI2X_RADIAL, presets.ANI2X_ANGULAR], dtype)
-
-    @classmethod
-    def qml(
-        cls,
-        species: Species = presets.QML_SPECIES,
-        nRs2: int = 3,
-        nRs3: int = 3,
-        nTs: int = 3,
-        eta2: float = 1.0,
-        eta3: float = 1.0,
-        zeta: float = 1.0,
-        rcut: float = 5.0,
-        acut: float = 5.0,
-        bin_min: float = 0.8,
-        dtype: DTypeLike = "float32",
-    ) -> ACSF:
-        """qmllib's `generate_acsf`, with its keywords."""
-        terms = presets.qml(nRs2, nRs3, nTs, eta2, eta3, zeta, rcut, acut, bin_min)
-        return cls(species, terms, dtype)
-
-    @classmethod
-    def fchl19(
-        cls,
-        species: Species = presets.QML_SPECIES,
-        nRs2: int = 24,
-        nRs3: int = 20,
-        nFourier: int = 1,
-        eta2: float = 0.32,
-        eta3: float = 2.7,
-        zeta: float = math.pi,
-        rcut: float = 8.0,
-        acut: float = 8.0,
-        two_body_decay: float = 1.8,
-        three_body_decay: float = 0.57,
-        three_body_weight: float = 13.4,
-        dtype: DTypeLike = "float32",
-    ) -> ACSF:
-        """qmllib's `generate_fchl19`, with its keywords."""
-        falloff = two_body_decay, three_body_decay, three_body_weight
-        terms = presets.fchl19(nRs2, nRs3, nFourier, eta2, eta3, zeta, rcut, acut, *falloff)
-        return cls(species, terms, dtype)
-
-    @classmethod
-    def behler(
-        cls,
-        species: Species,
-        cutoff: float,
-        g2: Numbers | None = None,
-        g3: Numbers | None = None,
-        g4: Numbers | None = None,
-        g5: Numbers | None = None,
-        dtype: DTypeLike = "float32",
-    ) -> ACSF:
-        """Behler's G1 to G5 as in DScribe: `g2` lists (η, Rs), `g3` κ, `g4` and `g5` (η, ζ, λ)."""
-        return cls(species, presets.behler(cutoff, g2, g3, g4, g5), dtype, pair_order="columns")
-
-    @classmethod
-    def wacsf(
-        cls,
-        species: Species,
-        *,
-        cutoff: float = 8.0,
-        n_radial: int = 22,
-        n_angular: int = 10,
-        weights: Weights | None = None,
-        dtype: DTypeLike = "float32",
-    ) -> ACSF:
-        """The weighted functions of Gastegger and others (2018), as wide for any `species`.
-
-        There are `n_radial` shifted Gaussians out to `cutoff`, and `n_angular` G4 functions.
-        `weights` are as in `Term`, and by default the atomic numbers.
-        """
-        return cls(species, presets.wacsf(cutoff, n_radial, n_angular, weights), dtype)
-
-    @classmethod
     def from_n2p2(
         cls, path: str | PathLike[str], length_unit: str | None = None, dtype: DTypeLike = "float32"
     ) -> ACSF:
@@ -202,22 +87,6 @@ class ACSF:
                 )
             text = Path(path).read_text("utf-8-sig", errors="replace")
             return cls(*n2p2.parse(text, angstroms_per(length_unit)), dtype)
-
-    @staticmethod
-    def needs_species(preset: str) -> bool:
-        """Whether the `preset` of this name has no species of its own."""
-        check_choice("preset", preset, PRESETS)
-        return not preset.startswith("ani")
-
-    @classmethod
-    def preset(cls, name: str, species: Species | None = None, **keywords: object) -> ACSF:
-        """The preset `name`, with its `keywords`. ANI keeps its grid for other `species`."""
-        if cls.needs_species(name):
-            if name == "behler" and "cutoff" not in keywords:
-                keywords = {**presets.BEHLER_GRID, **keywords}
-            return getattr(cls, name)(species, **keywords)
-        acsf = getattr(cls, name)(**keywords)
-        return acsf if species is None else cls(species, acsf.terms, acsf.dtype)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> ACSF:

@@ -55,7 +55,7 @@ class Engine:
     def species_of(self, structures: Structures) -> np.ndarray:
         """Each atom's index into `species`. It refuses any other element."""
         species = self._index_of.take(structures.numbers)
-        if len(species) and species.max() == _UNKNOWN:
+        if _UNKNOWN in species.tobytes():  # for one molecule, far quicker than a NumPy reduction
             atom = int(species.argmax())
             element, known = SYMBOLS[structures.numbers[atom]], ", ".join(self.species)
             raise structures.atom_error(atom, f"is {element}, which is not in species ({known})")

@@ -12,7 +12,7 @@ from .loops.output import DRAFT, LEASE, Drafts, Space, place_drafts
 
 _ROWS_AT_ONCE = 4096  # for each thread: their drafts stay in the cache, and repay a call
 _ROWS_IN_PLACE = 8 * _ROWS_AT_ONCE
-_SPACE = 2048 * _ROWS_AT_ONCE  # numbers for each thread; those that stay untouched cost nothing
+_VALUES_PER_ROW, _BLOCKS_PER_ROW = 1024, 64  # room for drafts at first; untouched room is free
 
 
 def _drafts(values: np.ndarray, blocks: np.ndarray, rows: slice) -> Drafts:
@@ -27,9 +27,10 @@ def no_drafts(dtype: np.dtype) -> Drafts:
 class _Growing:
     """The values, or the block numbers: filled row by row, to a length known only at the end."""
 
-    def __init__(self, dtype: np.dtype, walk: Walk) -> None:
+    def __init__(self, dtype: np.dtype, walk: Walk, per_row: int) -> None:
         self.array, self.offsets = np.empty(0, dtype), np.zeros(walk.n_rows + 1, np.int64)
-        self.space, self._threads = scratch(dtype, walk.threads * _SPACE), walk.threads
+        self.space = scratch(dtype, walk.threads * _ROWS_AT_ONCE * per_row)
+        self._threads = walk.threads
 
     def rest(self, rows: slice) -> np.ndarray:
         return self.array[self.offsets[rows.start] :]
@@ -70,7 +71,8 @@ def gather_rows(
     walk: Walk, edges: np.ndarray, dtype: np.dtype, run: Callable[[slice, Drafts], None]
 ) -> BlockMatrix:
     """`run(rows, drafts)` runs the loop on those rows of the walk."""
-    values, blocks = _Growing(dtype, walk), _Growing(BLOCK_NUMBER, walk)
+    values = _Growing(dtype, walk, _VALUES_PER_ROW)
+    blocks = _Growing(BLOCK_NUMBER, walk, _BLOCKS_PER_ROW)
 
     def fit(rows: slice, drafts: Drafts) -> bool:
         run(rows, drafts)

@@ -8,7 +8,8 @@ from pathlib import Path
 import click
 import numpy as np
 
-from ..acsf.descriptor import ACSF, PRESETS
+from ..acsf.descriptor import ACSF
+from ..acsf.presets import PRESETS
 from ..data.elements import symbols_of
 from ..data.units import angstroms_per
 from ..errors import InputError

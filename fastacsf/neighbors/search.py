@@ -43,7 +43,7 @@ class Walk:
         batch = Batch(structures.positions, structures.offsets, structures.cells, structures.pbc)
         self._cells = _NO_CELL_LIST
         large = atoms > SMALL_MOLECULE and structures.sizes.max() > SMALL_MOLECULE
-        if large or structures.pbc.any():
+        if large or np.count_nonzero(structures.pbc):
             self._cells = empty_cell_list(len(structures), atoms)
             job = (batch, cutoff, self._cells, np.zeros(1, np.int64))
             build_cell_list(job, min(self.threads, len(structures)))
