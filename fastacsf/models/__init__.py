@@ -1,0 +1,1 @@
+"""Sparse Gaussian-process regression on atoms: fitting, predicting and storing."""
