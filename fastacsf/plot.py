@@ -1,30 +1,39 @@
 """Pictures. Each function returns a matplotlib `Figure`, which `savefig` writes to a file."""
 
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .acsf.descriptor import ACSF
+from .acsf.engine import StructuresLike
 from .acsf.terms.curves import curves
 from .data.elements import SYMBOLS
 from .data.rows import Rows
 from .data.structures import as_structures
 from .errors import InputError, require
+from .models.model import Error, Model, error_of
 from .neighbors.geometry import distances_and_angles
 from .similarity.embedding import kernel_pca
 
-_SAMPLE_CENTERS = 20_000
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_SAMPLE_CENTERS = _MOST_POINTS = 20_000
 _MOST_LABELS = 60
 
 
-def _figure(width: float, height: float) -> Any:
+def _figure(width: float, height: float) -> Figure:
     return require("matplotlib.figure", "plot").Figure(
         (width, height), dpi=150, layout="constrained"
     )
 
 
-def _panel(axes: Any, grid: np.ndarray, rows: np.ndarray, data: np.ndarray) -> None:
+def _panel(axes: Axes, grid: np.ndarray, rows: np.ndarray, data: np.ndarray) -> None:
     counts, edges = np.histogram(data, 120, (0, grid[-1]))
     axes.stairs(counts / max(counts.max(), 1), edges, fill=True, color="0.8", label="data")
     colors = require("matplotlib", "plot").colormaps["viridis"](np.linspace(0, 0.9, len(rows)))
@@ -34,7 +43,7 @@ def _panel(axes: Any, grid: np.ndarray, rows: np.ndarray, data: np.ndarray) -> N
     axes.spines[["left", "top", "right"]].set_visible(False)
 
 
-def coverage(acsf: ACSF, structures: Any = ()) -> Any:
+def coverage(acsf: ACSF, structures: StructuresLike = ()) -> Figure:
     """The descriptor's functions over histograms of the structures' distances and angles."""
     batch = as_structures(structures)
     atoms = len(batch.numbers)
@@ -67,7 +76,7 @@ def _block_ticks(acsf: ACSF) -> tuple[list[int], list[str]]:
     return list(names), list(names.values())
 
 
-def heat_map(acsf: ACSF, features: Rows, index: int = 0) -> Any:
+def heat_map(acsf: ACSF, features: Rows, index: int = 0) -> Figure:
     """One structure's rows, labelled by atom and by block. All-zero blocks are left out."""
     one = features[[index]]
     if not len(one.values) or one.n_features != acsf.n_features:
@@ -105,7 +114,7 @@ def heat_map(acsf: ACSF, features: Rows, index: int = 0) -> Any:
 
 def kernel_map(
     matrix: ArrayLike, color: ArrayLike | None = None, label: str = "", marked: ArrayLike = ()
-) -> Any:
+) -> Figure:
     """The first two kernel principal components, coloured by one number for each structure.
 
     The structures whose indices are in `marked` get a ring.
@@ -122,4 +131,46 @@ def kernel_map(
     axes.set(xlabel="kernel PC 1", ylabel="kernel PC 2")
     if color is not None:
         figure.colorbar(dots, label=label.replace("$", r"\$"))
+    return figure
+
+
+def parity(model: Model, structures: StructuresLike, threads: int | None = None) -> Figure:
+    """A model's predictions against the labels of some structures, with a panel for each label."""
+    pairs = model.compare(structures, threads)
+    if not pairs:
+        raise InputError("the structures have no values for the model's labels")
+    figure = _figure(3.6 * len(pairs), 3.6)
+    for number, (kind, (labels, predicted)) in enumerate(pairs.items(), 1):
+        error, axes = error_of(labels, predicted), figure.add_subplot(1, len(pairs), number)
+        # Of very many points, the worst are always among those that are drawn.
+        by_error = np.argsort(-abs(predicted - labels))
+        step = -(-len(labels) // _MOST_POINTS)
+        shown = np.union1d(by_error[: _MOST_POINTS // 100], by_error[::step])
+        axes.axline((labels[0], labels[0]), slope=1, color="0.7", linewidth=0.8, zorder=0)
+        size = np.clip(8000 / len(shown), 3, 20)
+        axes.scatter(labels[shown], predicted[shown], s=size, linewidths=0, rasterized=True)
+        axes.set(
+            title=f"MAE {error.mae:.3g}, RMSE {error.rmse:.3g}",
+            xlabel=model.targets.names[kind].replace("$", r"\$"),
+            ylabel="predicted",
+        )
+        axes.locator_params(nbins=4)
+    return figure
+
+
+def learning_curve(curve: Mapping[int, Mapping[str, Error]]) -> Figure:
+    """The errors that `fastacsf.learning_curve` gave, against the size of the training set."""
+    sizes = sorted(curve)
+    if not sizes or not curve[sizes[0]]:
+        raise InputError("the learning curve has no errors to draw")
+    kinds = list(curve[sizes[0]])
+    figure = _figure(3.8 * len(kinds), 3.2)
+    for number, kind in enumerate(kinds, 1):
+        axes = figure.add_subplot(1, len(kinds), number)
+        axes.loglog(sizes, [curve[size][kind].mae for size in sizes], "o-", label="MAE")
+        axes.loglog(sizes, [curve[size][kind].rmse for size in sizes], "s--", label="RMSE")
+        axes.set(xlabel="training structures", ylabel=f"test error of the {kind}")
+        axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+        axes.set_xticks([], minor=True)
+    figure.axes[0].legend(frameon=False)
     return figure

@@ -125,10 +125,6 @@ class Job:
         trial = _solved(problem, sums, regularization)
         held_out = trial.errors(held, self.threads)
         deviation = _calibrated_deviation(trial, held, self.threads)
-        logger.info("regularization %.3g; held out %d structures", regularization, len(held))
-        for kind, error in held_out.items():
-            name = self.targets.names[kind]
-            logger.info("held-out error of %s: MAE %.4g, RMSE %.4g", name, error.mae, error.rmse)
         sums.add(equations)
         model = _solved(problem, sums, regularization)
         return replace(model, deviation=deviation, held_out=held_out)

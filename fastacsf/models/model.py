@@ -98,6 +98,17 @@ class Model:
         labels, elements = ", ".join(self.targets.names.values()), " ".join(self.basis_sizes)
         return f"<Model of {labels} for {elements}: {len(self.weights)} basis atoms>"
 
+    def report(self) -> str:
+        """The settings and the held-out errors, as `fastacsf fit` prints them."""
+        sizes = ", ".join(f"{count} {symbol}" for symbol, count in self.basis_sizes.items())
+        lines = [f"basis {sizes}; gamma {self.gamma:.4g}; regularization {self.regularization:.4g}"]
+        for kind, error in self.held_out.items():
+            lines.append(
+                f"held-out error of {self.targets.names[kind]}: MAE {error.mae:.4g}, "
+                f"RMSE {error.rmse:.4g} ({error.numbers} values)"
+            )
+        return "\n".join(lines)
+
     def _check_elements(self, structures: Structures) -> None:
         is_known = np.zeros(len(SYMBOLS), bool)
         is_known[[each.number for each in self.problem.basis.elements]] = True

@@ -44,8 +44,8 @@ def draw_candidates(
         own = sample.numbers == number
         indices = np.flatnonzero(own & is_free if (own & is_free).any() else own)
         count = int(np.ceil(CANDIDATES_PER_ATOM * size * shares[number]))
-        walk = acsf.engine.walk(sample, np.sort(rng.permutation(indices)[:count]), threads)
-        rows = acsf.engine.compute_sparse(walk).to_scipy()
+        centers = np.sort(rng.permutation(indices)[:count])
+        rows = acsf.compute(sample, centers, threads=threads, sparse=True).to_scipy()
         largest = abs(rows).max(axis=0).toarray().ravel()
         columns = np.flatnonzero(largest >= _NEGLIGIBLE_COLUMN * (largest.max() or 1))
         points = rows[:, columns].toarray().astype(np.float64)

@@ -101,7 +101,7 @@ class Survey:
 
     @property
     def element_energies(self) -> np.ndarray:
-        """By atomic number. Where compositions do not tell elements apart, the smallest that fit."""
+        """By atomic number. Where the compositions leave a choice, the smallest that fit."""
         return np.linalg.lstsq(self._products, self._moments, rcond=1e-12)[0]
 
     @property

@@ -1,0 +1,69 @@
+"""The pictures of `fastacsf plot` that judge a model. Importing this adds them to that command."""
+
+from typing import Any
+
+import click
+
+from .. import plot as pictures
+from ..errors import InputError
+from ..models.fitting import learning_curve
+from ..models.model import load_model
+from ..models.targets import Labels
+from ..pipeline.own_inputs import Inherited
+from ..readers.front import read
+from .descriptors import descriptor, take_descriptor
+from .fit import MISSING_LABELS_ALLOWED, MODEL_OPTIONS, model_options
+from .options import overwrite, take, threads
+from .plot import claim_picture, picture, plot, save_picture
+from .reading import READING, reading
+
+_inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+
+
+@plot.command(context_settings=MISSING_LABELS_ALLOWED)
+@click.argument("model_file", metavar="MODEL")
+@_inputs
+@picture
+@reading
+@threads
+@overwrite
+def parity(model_file: str, inputs: tuple[str, ...], output: str, **options: Any) -> None:
+    """A model's predictions against the labels of the inputs."""
+    claim_picture(output, [model_file, *inputs], options)
+    model = load_model(model_file)
+    structures = read(inputs, model.targets.names.values(), **take(options, *READING))
+    save_picture(pictures.parity(model, structures, options["threads"]), output)
+
+
+def _sizes(text: str) -> list[int]:
+    try:
+        return [int(word) for word in text.split(",")]
+    except ValueError:
+        raise InputError(f"--sizes must look like 100,300,1000, not {text!r}") from None
+
+
+@plot.command("learning-curve", context_settings=MISSING_LABELS_ALLOWED)
+@_inputs
+@picture
+@click.option("--sizes", metavar="100,300,1000", help="Of the training sets. By default four.")
+@click.option("--test", type=int, metavar="N", help="How many to set aside. By default a fifth.")
+@model_options
+@descriptor
+@reading
+@threads
+@overwrite
+def curve(inputs: tuple[str, ...], output: str, sizes: str | None, **options: Any) -> None:
+    """The test error of fits to more and more of the inputs, which is also printed."""
+    claim_picture(output, inputs, options)
+    wanted = None if sizes is None else _sizes(sizes)
+    acsf = take_descriptor(options, inputs, Inherited.of(inputs))
+    labels = [options[kind] for kind in Labels._fields if options[kind]]
+    structures = read(inputs, labels, **take(options, *READING))
+    errors = learning_curve(
+        acsf, structures, wanted, **take(options, *MODEL_OPTIONS, "test", "threads")
+    )
+    save_picture(pictures.learning_curve(errors), output)
+    click.echo("structures\tquantity\tMAE\tRMSE")
+    for size, found in errors.items():
+        for kind, error in found.items():
+            click.echo(f"{size}\t{kind}\t{error.mae:.4g}\t{error.rmse:.4g}")
