@@ -27,6 +27,7 @@ from .model import Model
 _MOST_PARTS = 64
 _FEWEST_ATOMS, _FEWEST_ATOMS_WITH_FORCES = 1 << 20, 1 << 14
 _COLUMNS_TOGETHER = 256
+_ANY_SETUP = f"basis-{'[0-9a-f]' * 8}.h5"
 
 
 def _part_atoms(job: Job, given: int | None) -> int:
@@ -120,6 +121,9 @@ def fit_in_parts(job: Job, schedule: Schedule, part_atoms: int | None) -> Model 
         ]
 
     run = schedule.begin(settings, plan)
+    for path in run.folder.glob(_ANY_SETUP):  # an overwritten run's, or that of a slower shard
+        if path.name != run.plan[0]["basis"]:
+            path.unlink(missing_ok=True)
     setup = _read_setup(run)
     functions = len(setup.problem.basis)
     sizes = {index: Part(*run.plan[index]["part"]).atoms for index in schedule.remaining(run)}

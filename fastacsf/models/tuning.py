@@ -25,10 +25,11 @@ PILOT_LABELS = 10_000
 
 _BASIS_PER_ROOT_LABEL = 38
 _PILOT_BASIS, _PILOT_HELD_EVERY = 1500, 5
-_FIRST_WIDTH, _WIDTH_STEP = 0.1, 3.0  # of γ times the spread of the rows
+_FIRST_WIDTH, _WIDTH_STEP = 0.03, 3.0  # of γ times the spread of the rows
 _REGULARIZATIONS = 10.0 ** np.arange(2, -13, -1)
-_MOST_STEPS = 6
+_MOST_STEPS = 8
 _WORTHWHILE = 0.998  # a smaller gain might be rounding, which would make the choice unsteady
+_WORTH_WIDENING = 0.975  # the pilot's small basis favours a wider kernel than the fit's does
 
 
 @dataclass(frozen=True)
@@ -59,17 +60,15 @@ class Choices:
         return self.basis or min(max(suited, DEFAULT_BASIS[0]), DEFAULT_BASIS[-1])
 
 
-def _descend(error: Callable[[float], float], start: float, step: float) -> float:
-    """Multiply or divide by `step` while that lowers the error, then try half a step."""
+def _descend(error: Callable[[float], float], start: float, step: float, to_fall: float) -> float:
+    """Divide by `step` while each time leaves less than `to_fall` of the error, or multiply."""
     at = cache(lambda power: error(start * step**power))
-    best = 0.0
-    for direction in (1, -1):
-        while abs(best) < _MOST_STEPS and at(best + direction) < _WORTHWHILE * at(best):
-            best += direction
-        if best:
-            break
-    half = best + (0.5 if at(best + 1) < _WORTHWHILE * at(best - 1) else -0.5)
-    return start * step ** (half if at(half) < _WORTHWHILE * at(best) else best)
+    best = 0
+    while best > -_MOST_STEPS and at(best - 1) < to_fall * at(best):
+        best -= 1
+    while 0 <= best < _MOST_STEPS and at(best + 1) < _WORTHWHILE * at(best):
+        best += 1
+    return start * step**best
 
 
 def _held_error(sums: Sums, held: np.ndarray, regularization: float) -> float:
@@ -81,7 +80,7 @@ def _held_error(sums: Sums, held: np.ndarray, regularization: float) -> float:
 
 def refine_regularization(sums: Sums, held: np.ndarray, start: float) -> float:
     """The value near `start` that predicts the `held` equations best."""
-    return _descend(partial(_held_error, sums, held), start, 10.0)
+    return _descend(partial(_held_error, sums, held), start, math.sqrt(10), _WORTHWHILE)
 
 
 class _Pilot:
@@ -133,7 +132,7 @@ def pose_problem(
     if gamma is None or regularization is None:
         pilot = _Pilot(acsf, targets, choices, survey, threads)
         if gamma is None:
-            gamma = _descend(pilot.error, _FIRST_WIDTH / spread(candidates), _WIDTH_STEP)
+            gamma = _descend(pilot.error, _FIRST_WIDTH / spread(candidates), _WIDTH_STEP, _WORTH_WIDENING)
         else:
             pilot.error(gamma)
         regularization = pilot.regularizations[gamma]
