@@ -9,11 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .acsf.descriptor import ACSF
-from .acsf.engine import StructuresLike
 from .acsf.terms.curves import curves
 from .data.elements import SYMBOLS
 from .data.rows import Rows
-from .data.structures import as_structures
+from .data.structures import StructuresLike, as_structures
 from .errors import InputError, require
 from .models.model import Error, Model, error_of
 from .neighbors.geometry import distances_and_angles

@@ -27,14 +27,12 @@ def _kept(labels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def _predicted(
     model: Model, batches: Iterable[Structures], threads: int | None
 ) -> Iterator[Structures]:
-    """Each batch with its predictions as labels. The first decides if those include the stress."""
-    is_potential, has_stress = not model.targets.intensive, None
+    """Each batch with its predictions as labels."""
+    is_potential = not model.targets.intensive
     for batch in batches:
-        if has_stress is None:
-            has_stress = is_potential and bool(model.targets.stress or batch.pbc.any())
         result = model.predict(batch, threads)
         own = {"energy": result.energy, "uncertainty": result.uncertainty}
-        if has_stress:
+        if is_potential and batch.pbc.any():
             own["stress"] = result.stress.reshape(-1, 9)
         forces = {"forces": result.forces} if is_potential else {}
         yield batch.replace(
@@ -55,6 +53,14 @@ def _columns(batch: Structures) -> dict[str, np.ndarray]:
             flat = values.reshape(len(values), -1)
             columns |= {f"{name}_{index}": column for index, column in enumerate(flat.T)}
     return columns
+
+
+def _joined(pieces: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """A batch of molecules has no columns for the stress."""
+    return {
+        name: np.concatenate([each.get(name, np.full(len(each["id"]), np.nan)) for each in pieces])
+        for name in max(pieces, key=len)
+    }
 
 
 @click.command()
@@ -96,4 +102,4 @@ def predict(
     elif not sum(map(len, tabulated())):
         raise InputError("the input holds no structures")
     if pieces:
-        outputs.write_table({n: np.concatenate([each[n] for each in pieces]) for n in pieces[0]})
+        outputs.write_table(_joined(pieces))

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias, overload
 import numpy as np
 
 from ..acsf.descriptor import ACSF
-from ..acsf.engine import StructuresLike
 from ..data.rows import Rows
+from ..data.structures import StructuresLike
 from ..errors import InputError
 from ..pipeline.inputs import open_inputs
 from ..pipeline.scheduling import Schedule, Shard

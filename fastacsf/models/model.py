@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 import numpy as np
 
 from ..acsf.descriptor import ACSF
-from ..acsf.engine import StructuresLike
 from ..data import ragged
 from ..data.elements import SYMBOLS
-from ..data.structures import Structures, as_structures
+from ..data.structures import Structures, StructuresLike, as_structures
 from ..errors import InputError, StructureError
-from ..pipeline.inputs import InMemory
+from ..readers.memory import held
+from ..readers.options import Options
 from ..runtime.threads import resolve_threads
 from ..store.claims import claim
 from ..store.writer import writing
@@ -230,9 +230,7 @@ class Model:
 
 def labelled(structures: StructuresLike, targets: Targets) -> Structures:
     """The structures with their labels, which `as_structures` would not take from ASE."""
-    if isinstance(structures, Structures):
-        return structures
-    return InMemory(structures, list(targets.names.values())).structures
+    return held(structures, Options.of(targets.names.values(), missing="nan"))
 
 
 def error_of(labels: np.ndarray, predicted: np.ndarray) -> Error:

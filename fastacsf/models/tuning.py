@@ -132,7 +132,9 @@ def pose_problem(
     if gamma is None or regularization is None:
         pilot = _Pilot(acsf, targets, choices, survey, threads)
         if gamma is None:
-            gamma = _descend(pilot.error, _FIRST_WIDTH / spread(candidates), _WIDTH_STEP, _WORTH_WIDENING)
+            gamma = _descend(
+                pilot.error, _FIRST_WIDTH / spread(candidates), _WIDTH_STEP, _WORTH_WIDENING
+            )
         else:
             pilot.error(gamma)
         regularization = pilot.regularizations[gamma]

@@ -6,7 +6,8 @@ from ase.build import bulk, molecule
 from ase.calculators.emt import EMT
 
 import fastacsf as fa
-from fastacsf.readers.through_ase import from_images
+from fastacsf.readers.memory import held
+from fastacsf.readers.options import Options
 
 LABELS = {"energy": "energy", "forces": "forces", "stress": "stress"}
 FIXED = {"basis": 60, "gamma": 0.05, "regularization": 1e-6}
@@ -19,7 +20,7 @@ def with_emt(images, names):
         atoms.calc = EMT()
         for name in names:
             atoms.calc.get_property(name, atoms)
-    return from_images(images, names)
+    return held(images, Options.of(names))
 
 
 def alloy(seed):

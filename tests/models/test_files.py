@@ -52,10 +52,12 @@ def test_a_model_of_version_1_gives_what_the_documented_formula_does():
             points[:, basis["columns"][:]] = basis["mean"][:] + basis["points"][:]
             weights, start = file["weights"][start : start + len(points)], start + len(points)
             for row in rows[atoms.numbers == number]:
-                energy += own + np.exp(-file.attrs["gamma"] * ((row - points) ** 2).sum(1)) @ weights
+                energy += (
+                    own + np.exp(-file.attrs["gamma"] * ((row - points) ** 2).sum(1)) @ weights
+                )
     result = fa.load_model(path).predict(atoms)
     assert result.energy[0] == pytest.approx(energy)
-    assert (energy, result.uncertainty[0]) == pytest.approx((ENERGY, DOUBT), rel=1e-5)
+    assert (energy, result.uncertainty[0]) == pytest.approx((3.192854, 0.6274811), rel=1e-5)
 
 
 def test_other_files_are_refused(fixed_model, alloys, tmp_path, monkeypatch):
