@@ -21,6 +21,7 @@ from .data.views import LazyFeatures
 from .errors import ConvergenceError, InputError, MissingExtraError, StructureError
 from .pipeline.featurize import featurize
 from .pipeline.kernel import write_kernel
+from .pipeline.search import search_in_parts
 from .readers.front import iread, read
 from .similarity.kernels import AverageKernel, BestMatchKernel, REMatchKernel, SumKernel
 from .similarity.search import farthest_points, near_duplicates, nearest, unique
@@ -71,6 +72,7 @@ __all__ = [
     "nearest",
     "open",
     "read",
+    "search_in_parts",
     "unique",
     "verify",
     "write",

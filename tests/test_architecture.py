@@ -16,7 +16,8 @@ LAYERS = [
     {"store"},
     {"readers", "writers"},
     {"pipeline"},
-    {"dscribe", "sklearn", "torch", "plot"},
+    {"models"},
+    {"dscribe", "sklearn", "torch", "torchani", "plot", "extend"},
     {"cli"},
     {"__init__", "__main__"},
 ]

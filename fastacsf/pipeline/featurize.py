@@ -2,20 +2,22 @@
 
 import logging
 import operator
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
-from typing import Any, SupportsIndex
+from typing import SupportsIndex
 
 from ..acsf.descriptor import ACSF
-from ..data.structures import Structures
+from ..data.structures import Structures, StructuresLike
 from ..errors import InputError, StructureError
-from ..readers.options import Options
+from ..readers.cells import CellLike
+from ..readers.finding import Inputs
+from ..readers.options import Frames, Keep, Options, Types
 from ..store.dataset import Dataset
 from ..store.manifest import MANIFEST, Run, Settings, differences, parts_in, read_runs
-from .inputs import Files, InMemory, Part, open_inputs
+from .inputs import Input, Part, open_inputs
 from .own_inputs import Inherited, origins
 from .progress import Progress
 from .recipe import JobCenters, Recipe
@@ -26,7 +28,6 @@ from .summary import Summary, nothing_left
 
 logger = logging.getLogger("fastacsf")
 
-Input = Files | InMemory
 _WANTED_PARTS = 1024  # enough to share out evenly between a hundred array tasks
 _SMALLEST_PART, _LARGEST_PART = 1 << 26, 1 << 32  # bytes
 _MOST_ATOMS_IN_SMALL_PART = 1 << 17
@@ -144,15 +145,15 @@ def _to_folder(
 
 
 def featurize(
-    inputs: Any,
+    inputs: Inputs | StructuresLike,
     output: str | PathLike[str],
     acsf: ACSF | None = None,
     *,
-    keep: str | Iterable[str] | None = None,
+    keep: Keep | None = None,
     length_unit: str | None = None,
-    types: Any = None,
-    cell: Any = None,
-    frames: Any = None,
+    types: Types | None = None,
+    cell: CellLike | None = None,
+    frames: Frames | None = None,
     missing: str = "error",
     skip_bad: bool = False,
     centers: JobCenters = None,
@@ -213,7 +214,7 @@ def featurize(
     if acsf is None or keep is None:
         inherited = Inherited.of(origins(inputs, output, append))
     recipe = Recipe.of(
-        acsf or inherited.acsf,  # type: ignore[arg-type]
+        acsf or inherited.acsf,
         pool=pool,
         by_element=by_element,
         derivatives=derivatives,
@@ -226,8 +227,15 @@ def featurize(
     labels = inherited.labels if keep is None else keep
     options = Options.of(labels, length_unit, types, cell=cell, frames=frames, missing=missing)
     source = open_inputs(inputs, options)
-    running = {"threads": threads, "shard": shard, "executor": executor, "progress": progress}
-    schedule = Schedule(output, source.paths, overwrite=overwrite, **running)  # type: ignore[arg-type]
+    schedule = Schedule(
+        output,
+        source.paths,
+        overwrite=overwrite,
+        threads=threads,
+        shard=shard,
+        executor=executor,
+        progress=progress,
+    )
     if schedule.in_parts:
         done = _to_folder(schedule, source, recipe, part_atoms, append)
     elif append or part_atoms is not None:

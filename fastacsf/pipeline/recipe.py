@@ -76,7 +76,7 @@ class Recipe:
     @classmethod
     def of(
         cls,
-        acsf: ACSF,
+        acsf: ACSF | None,
         *,
         pool: str | None = None,
         by_element: bool | None = None,
@@ -89,7 +89,7 @@ class Recipe:
     ) -> Recipe:
         """From a user's arguments."""
         if not isinstance(acsf, ACSF):
-            raise InputError(f"acsf must be an ACSF, not {acsf!r}")
+            raise InputError(f"acsf must be an ACSF, unless the inputs have one, not {acsf!r}")
         if pool is None and by_element:
             raise InputError("--by-element is a way to pool, so it needs --pool sum or --pool mean")
         if pool is not None and (derivatives or strain):
