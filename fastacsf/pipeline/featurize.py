@@ -32,6 +32,7 @@ _WANTED_PARTS = 1024  # enough to share out evenly between a hundred array tasks
 _SMALLEST_PART, _LARGEST_PART = 1 << 26, 1 << 32  # bytes
 _MOST_ATOMS_IN_SMALL_PART = 1 << 17
 _JACOBIAN_ROWS = 60  # of a typical atom
+_ATOMS_WORTH_WORKERS = 1 << 22  # a worker takes a second to start
 _MOST_STREAM_TASKS = 64  # each has to read its way to its first part
 
 
@@ -136,6 +137,9 @@ def _to_folder(
     items = chain.from_iterable(source.read_parts(todo.values()))
     check_fits(folder, recipe, sum(sizes.values()), items)
     streamed = any(part.unit == "items" for part in todo.values())
+    # Each worker would need its own copy of structures in memory, or its own way through a stream.
+    if source.paths and not streamed and sum(sizes.values()) >= _ATOMS_WORTH_WORKERS:
+        schedule.share_node(len(todo))
     task = _MakeParts(source, recipe, run, schedule.threads)
     most_tasks = _MOST_STREAM_TASKS if streamed else _WANTED_PARTS
     done = sum(schedule.make(run, task, sizes, "atoms", most_tasks), Summary())

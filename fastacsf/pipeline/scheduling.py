@@ -18,6 +18,7 @@ from ..runtime.threads import default_threads, resolve_threads
 from ..store import folder
 from ..store.claims import check_apart, claim
 from ..store.manifest import MANIFEST, Run, Settings
+from . import workers
 from .progress import Progress
 
 logger = logging.getLogger("fastacsf")
@@ -91,7 +92,7 @@ class Schedule:
         self.share = (0, 1) if shard is None else _parse_shard(shard)
         check_apart(self.path, inputs)
         self.overwrite, self.executor, self._show = overwrite, executor, progress
-        self.threads = _choose_threads(threads, executor)
+        self.threads, self._workers = _choose_threads(threads, executor), 0
 
     @property
     def is_sharded(self) -> bool:
@@ -116,6 +117,16 @@ class Schedule:
         logger.info("%d of %d parts to make, %d already done", len(todo), len(run), done)
         return todo
 
+    def share_node(self, n_parts: int) -> None:
+        """Let `make` start worker processes if there are many threads, and parts for all of them.
+
+        `threads` is then each worker's.
+        """
+        count = self.threads // workers.WORKER_THREADS
+        if self.executor is None and self.threads >= workers.FEWEST_THREADS and n_parts >= count:
+            self._workers, self.threads = count, workers.WORKER_THREADS
+            logger.info("making parts in %d processes", count)
+
     def make(
         self, run: Run, task: Task[Result], sizes: Mapping[int, int], unit: str, most_tasks: int
     ) -> list[Result]:
@@ -124,6 +135,10 @@ class Schedule:
             with self.progress(sum(sizes.values()), unit) as progress:
                 if not sizes:
                     return []
+                if self._workers:
+                    most_tasks = min(most_tasks, self._workers * workers.TASKS_PER_WORKER)
+                    with workers.local_workers(self._workers) as executor:
+                        return _spread(task, sizes, executor, most_tasks, progress)
                 if self.executor is None:
                     return [task(list(sizes), progress)]
                 return _spread(task, sizes, self.executor, most_tasks, progress)
@@ -142,11 +157,10 @@ def _spread(
     shares = [indices[at : at + step] for at in range(0, len(indices), step)]
     futures = {executor.submit(partial(_quietly, task), share): share for share in shares}
     try:
-        results = []
         for future in as_completed(futures):
-            results.append(future.result())
+            future.result()
             progress.advance(sum(sizes[index] for index in futures[future]))
-        return results
+        return [future.result() for future in futures]
     finally:
         for future in futures:
             future.cancel()

@@ -3,11 +3,10 @@
 import numpy as np
 
 from ..data.blocks import BlockMatrix
-from ..data.catalog import Labels
 from ..data.gradients import Jacobian
 from ..data.structures import Structures
 from . import fields
-from .fields import ATOMS, ROWS, STRUCTURES, field_of
+from .fields import ATOMS, ROWS, STRUCTURES, Arrays, field_of
 from .parts import StoredPart
 
 
@@ -88,7 +87,7 @@ class Excerpt:
         ids = self.read("ids")
         return np.strings.add(self.part.id_prefix, ids) if self.part.id_prefix else ids
 
-    def labels(self, paths: dict[str, str]) -> tuple[Labels, Labels]:
+    def labels(self, paths: dict[str, str]) -> tuple[Arrays, Arrays]:
         """Those of the structures, and those of the atoms."""
         per_structure, per_atom = dict[str, np.ndarray](), dict[str, np.ndarray]()
         for name, path in paths.items():

@@ -236,6 +236,20 @@ def test_any_executor(tmp_path, acsf, single):
     assert_same_output(tmp_path / "out", single)
 
 
+@pytest.mark.slow
+def test_many_threads_make_parts_in_worker_processes(tmp_path, acsf, single, monkeypatch, caplog):
+    monkeypatch.setattr(sys.modules["fastacsf.pipeline.featurize"], "_ATOMS_WORTH_WORKERS", 0)
+    caplog.set_level("INFO")
+    job = {"acsf": acsf, "keep": "U0", "part_atoms": 700, "threads": 8}
+    assert fa.featurize(QM9, tmp_path / "out", **job).structures == 200
+    assert "in 4 processes" in caplog.text
+    assert_same_output(tmp_path / "out", single)
+    (tmp_path / "a.xyz").write_text(QM9.read_text() + "1\nU0=1\nU 0 0 0\n")
+    with pytest.raises(fa.StructureError, match="a.xyz:200: atom 0 is U"):
+        fa.featurize(tmp_path / "a.xyz", tmp_path / "bad", **job, centers=lambda b: b.numbers > 1)
+    assert not list(tmp_path.glob("bad/.*"))
+
+
 def test_dask(tmp_path, single, cli):
     distributed = pytest.importorskip("distributed")
     cli(*JOB, "-o", "local/", "--executor", "dask")
