@@ -19,6 +19,8 @@ from .data.statistics import Statistics
 from .data.structures import Structures
 from .data.views import LazyFeatures
 from .errors import ConvergenceError, InputError, MissingExtraError, StructureError
+from .models.fitting import fit, learning_curve
+from .models.model import Model, Prediction, load_model
 from .pipeline.featurize import featurize
 from .pipeline.kernel import write_kernel
 from .pipeline.search import search_in_parts
@@ -52,6 +54,8 @@ __all__ = [
     "LazyFeatures",
     "LogNormalRadial",
     "MissingExtraError",
+    "Model",
+    "Prediction",
     "REMatchKernel",
     "Radial",
     "Rows",
@@ -65,8 +69,11 @@ __all__ = [
     "__version__",
     "farthest_points",
     "featurize",
+    "fit",
     "iread",
+    "learning_curve",
     "load_kernel",
+    "load_model",
     "merge",
     "near_duplicates",
     "nearest",

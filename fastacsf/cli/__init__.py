@@ -8,10 +8,13 @@ import click
 
 from ..errors import InputError, MissingExtraError
 from ..version import __version__
+from . import plot_models  # noqa: F401 (it adds its commands to `plot`)
 from .compare import kernel
 from .featurize import featurize
+from .fit import fit
 from .info import info
 from .plot import plot
+from .predict import predict
 from .search import nearest, select, unique
 from .stopping import Stopped, stop_on_signals
 from .upkeep import merge, verify
@@ -24,7 +27,20 @@ def command() -> None:
     """Atom-centred symmetry functions and structure kernels."""
 
 
-for _subcommand in (featurize, info, verify, merge, kernel, select, nearest, unique, plot, warmup):
+for _subcommand in (
+    featurize,
+    info,
+    verify,
+    merge,
+    warmup,
+    kernel,
+    select,
+    nearest,
+    unique,
+    fit,
+    predict,
+    plot,
+):
     command.add_command(_subcommand)
 
 

@@ -43,7 +43,7 @@ def save_picture(figure: "Figure", output: str) -> None:
 
 @click.group()
 def plot() -> None:
-    """Draw a descriptor's coverage, a structure's features, or a kernel map."""
+    """Draw a descriptor's coverage, features, a kernel map, or a model's errors."""
 
 
 @plot.command()
