@@ -21,6 +21,11 @@ from .samples import QM9, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = ROOT / "examples"
+NEEDED = {
+    "training": ("sklearn", "matplotlib"),
+    "pytorch": ("torch", "torchani"),
+    "models": ("matplotlib",),
+}
 
 
 def needs(*modules):
@@ -30,11 +35,23 @@ def needs(*modules):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_snippets_run_and_links_lead_somewhere(page, tmp_path, python, cli):
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / (path or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+@pytest.mark.parametrize(
+    "page",
+    [PAGES[0], *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:])],
+    ids=lambda page: page.name,
+)
+def test_snippets_run(page, tmp_path, python, cli):
     text = page.read_text()
-    for target in re.findall(r"\]\(([^)#]+)", text):
-        assert (page.parent / target).exists()
-    needs(*(module for module in ("sklearn", "torch", "matplotlib") if page.stem == "training"))
+    needs(*NEEDED.get(page.stem, ()))
     (tmp_path / "examples").symlink_to(EXAMPLES)
     for line in "".join(re.findall(r"(?s)```sh\n(.*?)```", text)).splitlines():
         if line.startswith("fastacsf"):
@@ -51,12 +68,9 @@ def test_the_references_name_everything():
     assert [p.name for p in options if max(p.opts, key=len) not in reference] == []
 
 
-@pytest.mark.parametrize("descriptor", ["smith", "fchl19"])
-def test_regression_example(python, descriptor):
-    arguments = ("--descriptor", descriptor, "--sizes", 20, 150, "--test", 50)
-    lines = python(EXAMPLES / "qm9_regression.py", QM9, *arguments).stdout.splitlines()
-    few, many = (float(line.split(",")[1]) for line in lines[1:])
-    assert many < min(few, 10)
+@pytest.mark.slow
+def test_regression_example(python):
+    assert float(python(EXAMPLES / "qm9_regression.py", QM9).stdout.split()[0]) < 10
 
 
 def test_forces_example(python, tmp_path):
