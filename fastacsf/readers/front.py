@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from ..data.ragged import joined, spans
+from ..data.ragged import offsets_from, spans
 from ..data.structures import Structures
 from ..errors import InputError, StructureError
 from .cells import CellLike
@@ -19,6 +19,7 @@ from .streams import check_types_apply, read_input
 logger = logging.getLogger("fastacsf")
 
 BATCH_ATOMS = 1 << 17
+_GEOMETRY = ("numbers", "positions", "sizes", "cells", "pbc", "ids")
 Check: TypeAlias = Callable[[Structures], object]
 SkipBad: TypeAlias = bool | Callable[[StructureError], object]
 
@@ -90,32 +91,28 @@ def rebatched(batches: Iterable[Structures], atoms: int) -> Iterator[Structures]
         yield from (batch[span] for span in spans(batch.offsets, atoms))
 
 
-def _gathered(batches: list[Structures]) -> Structures:
-    """Joins batches and empties their list as it goes, so that memory never holds them twice."""
-    if len(batches) <= 1:
-        return Structures.concatenate(batches)
-    offsets = joined([batch.offsets for batch in batches])
-    atom, structure = offsets[-1], len(offsets) - 1
+def _extend(wholes: dict[str, np.ndarray], arrays: dict[str, np.ndarray]) -> None:
+    for name, values in arrays.items():
+        whole = wholes.setdefault(name, np.empty((0, *values.shape[1:]), values.dtype))
+        start = len(whole)
+        whole.resize((start + len(values), *values.shape[1:]), refcheck=False)
+        whole[start:] = values
 
-    def room(arrays: dict[str, np.ndarray], rows: int) -> dict[str, np.ndarray]:
-        return {name: np.empty((rows, *a.shape[1:]), a.dtype) for name, a in arrays.items()}
 
-    def fields(batch: Structures) -> list[dict[str, np.ndarray]]:
-        per_atom = {"numbers": batch.numbers, "positions": batch.positions}
-        per_structure = {"cells": batch.cells, "pbc": batch.pbc, "given_ids": batch.ids}
-        return [per_atom, batch.atom_properties, per_structure, batch.properties]
-
-    ends, template = [atom, atom, structure, structure], batches[-1][[]]
-    wholes = [room(arrays, rows) for arrays, rows in zip(fields(template), ends, strict=True)]
-    while batches:  # from the last, which lies where the allocator can give memory back
-        batch = batches.pop()
-        counts = [len(batch.numbers), len(batch.numbers), len(batch), len(batch)]
-        ends = [end - count for end, count in zip(ends, counts, strict=True)]
-        for whole, arrays, start in zip(wholes, fields(batch), ends, strict=True):
-            for name, values in arrays.items():
-                whole[name][start : start + len(values)] = values
-    labels = {"atom_properties": wholes[1], "properties": wholes[3]}
-    return template.replace(offsets=offsets, **wholes[0], **wholes[2], **labels)
+def _gathered(batches: Iterable[Structures]) -> Structures:
+    """Like `concatenate`, but the arrays grow in place, so that memory never holds them twice."""
+    geometry: dict[str, np.ndarray] = {}
+    per_structure: dict[str, np.ndarray] = {}
+    per_atom: dict[str, np.ndarray] = {}
+    for batch in batches:
+        _extend(geometry, {name: getattr(batch, name) for name in _GEOMETRY})
+        _extend(per_structure, batch.properties)
+        _extend(per_atom, batch.atom_properties)
+    if not geometry:
+        return Structures.concatenate([])
+    numbers, positions, sizes, *others = geometry.values()
+    offsets = offsets_from(sizes)
+    return Structures.unchecked(numbers, positions, offsets, *others, per_structure, per_atom)
 
 
 def iread(
@@ -175,7 +172,7 @@ def read(
         missing=missing,
         skip_bad=skip_bad,
     )
-    return _gathered(list(batches))
+    return _gathered(batches)
 
 
 def labels_in(
