@@ -89,3 +89,10 @@ def test_mutants_with_bounds_checks_and_capped_memory(tmp_path, python, monkeypa
         resource.setrlimit(resource.RLIMIT_CPU, (300, 300))
 
     python("-c", script, preexec_fn=cap)
+
+
+@pytest.mark.parametrize(
+    ("start", "run"), [("cell ", "1"), ("cell ", " "), ("i ", "a"), ("gamma a=", "1")]
+)
+def test_a_long_comment_takes_no_quadratic_time(read, start, run):
+    assert not read(xyz(f"{start}{run * 1_000_000}x")).pbc.any()

@@ -131,7 +131,7 @@ class Comments:
     def _layout_of(self, name: str, span: np.ndarray) -> Layout:
         span, whole = self._without_marks(span), self._excerpt.string(*span[0])
         count = int(self._parse(span, 1)[1][0])
-        if count < 1 and re.fullmatch(r"[-+*.\d]*\*\*\*[*.\d]*,?", whole):
+        if count < 1 and "***" in whole and re.fullmatch(r"[-+*.,\d]+", whole):
             count = 1  # a number that overflowed its field
         if count < 1 or must_stay_text(name, whole):
             return Layout(False, (), True)

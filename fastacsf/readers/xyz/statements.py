@@ -12,10 +12,12 @@ from ..cells import cells_from
 from ..options import Options
 from ..source import Source
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+# No pattern backtracks over a run of characters, since a comment may be megabytes long.
+_NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 _CELL = re.compile(
     r"(?<![\w/])(?:cell|box|lattice)(?:[_ ](?:vectors|parameters|params|size|lengths))?"
-    rf"(?P<form>[({{]\w+[)}}])?(?![\w.])[\s:=\"']*(?:_JSON)?(?P<numbers>(?:[\s,\[\]{{}}(]*+{_NUMBER}\b\.?)++)",
+    rf"(?P<form>[({{]\w++[)}}])?(?![\w.])"
+    rf"[\s:=\"']*+(?:_JSON)?(?P<numbers>(?:[\s,\[\]{{}}(]*+{_NUMBER}\b\.?)++)",
     re.IGNORECASE,
 )
 _PARAMETERS = re.compile(
@@ -25,7 +27,7 @@ _PARAMETERS = re.compile(
 )
 _UNIT = re.compile(r"(?<!\S)(length_?)?units?\s*[=:]\s*[\"']?([^\s\"',]+)", re.IGNORECASE)
 _BOHR_IN_WORDS = re.compile(r"(?<![^\s(\[])bohrs?(?![\w^*/])", re.IGNORECASE)
-_IPI_UNIT = re.compile(r"(\w+)\{([\w/]+)\}(?!:)")
+_IPI_UNIT = re.compile(r"\b(\w++)\{([\w/]++)\}(?!:)")
 _IPI_POSITIONS = ("positions", "x_centroid")
 _IPI_OTHERS = ("force", "velocit", "moment", "v_centroid", "p_centroid", "f_centroid", "kinetic")
 _CP2K = re.compile(r"i\s*=\s*(\d{1,18}),\s*(time|E)\s*=")
