@@ -186,7 +186,7 @@ def hexanes():
 def thresholds():
     """Prints 1 − K of best match for copies, polymorphs, conformers and distinct molecules."""
     sample, rng = fa.read(inputs.ROOT / "examples/qm9_sample.xyz"), np.random.default_rng(0)
-    turned = Rotation.random(random_state=1).apply(sample.positions)
+    turned = Rotation.random(random_state=1).apply(sample.positions.copy())
     copies = {"rounded to 0.001 Å": turned.round(3)}
     copies |= {f"noise of {s} Å": turned + rng.normal(0, s, turned.shape) for s in (0.001, 0.01)}
     sets = {

@@ -14,7 +14,7 @@ LARGE = 200_000
 
 _SCORES = 1 << 24  # at a time
 _POINTS_PER_LIST = 40  # fewer would not train a list's centre
-_PROBED_SHARE = 1 / 20  # of the lists
+_PROBES = 64  # lists searched for each query: a seventh of them at `LARGE`, and fewer from there on
 
 
 class Index(Protocol):
@@ -47,8 +47,8 @@ class _Inverted:
     """Lists of like vectors at one byte a component, of which only the nearest are searched."""
 
     def __init__(self, size: int, width: int) -> None:
-        self._faiss, self._lists = require("faiss", "search"), math.isqrt(size)
-        self._index = self._faiss.index_factory(width, f"IVF{self._lists},SQ8")
+        self._faiss = require("faiss", "search")
+        self._index = self._faiss.index_factory(width, f"IVF{math.isqrt(size)},SQ8")
 
     def train(self, sample: np.ndarray) -> None:
         self._index.train(sample)
@@ -58,7 +58,7 @@ class _Inverted:
 
     def search(self, queries: np.ndarray, count: int) -> np.ndarray:
         found, short = np.empty((len(queries), count), np.int64), np.arange(len(queries))
-        probes = math.ceil(_PROBED_SHARE * self._lists)
+        probes = _PROBES
         while len(short):  # until the lists that were searched held enough
             settings = self._faiss.SearchParametersIVF(nprobe=probes)
             found[short] = self._index.search(queries[short], count, params=settings)[1]

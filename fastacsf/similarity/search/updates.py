@@ -1,6 +1,7 @@
 """The two ways in which farthest-point sampling brings a pool's bounds up to date."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ _KEPT_BYTES = 640 << 20  # of chosen structures. Those beyond are read again whe
 _LONGEST_RUN = 1024  # structures
 _POOL = 1024
 _POOL_ENTRIES = 1 << 23  # of a pool against all the chosen
+_LOOKAHEAD = 23  # likely choices whose distances are found along with those of a choice
 _GROWTH = 4  # a candidate that survives its meetings has this many times more in the next step
 _FEW_MEETINGS = 2  # cheaper to repeat than to remember
 _PAIRS_PER_THREAD = 96  # at least, in a step
@@ -89,19 +91,21 @@ class ByMatrix:
 
     def __init__(self, side: Side, chosen: Chosen) -> None:
         side.hold_means()
+        self._lookahead = 0 if callable(side.setup.metric) else _LOOKAHEAD
         self.chosen, self._met = chosen, np.zeros(len(side), np.int64)
 
     def begin(self, pool: Batch, bounds: np.ndarray) -> Round:
         self._pool, self._bounds, self._picks = pool, bounds, 0
+        self._ahead: dict[int, np.ndarray] = {}  # likely choices' squared distances to the pool
         met = self._met[pool.indices].min()
         for run in self.chosen.runs:
             if run.stop > met:
-                self._meet(run.batch()[max(met - run.first, 0) :])
+                squares = self._squares(run.batch()[max(met - run.first, 0) :])
+                np.minimum(bounds, squares.min(axis=0), out=bounds)
         return self
 
-    def _meet(self, chosen: Batch) -> None:
-        squares = chosen.squared_distances(self._pool, chosen.against(self._pool))
-        np.minimum(self._bounds, squares.min(axis=0), out=self._bounds)
+    def _squares(self, chosen: Batch) -> np.ndarray:
+        return chosen.squared_distances(self._pool, chosen.against(self._pool))
 
     def is_exact(self, candidate: int) -> bool:
         return True
@@ -110,7 +114,14 @@ class ByMatrix:
         pass
 
     def choose(self, candidate: int) -> None:
-        self._meet(self._pool[candidate : candidate + 1])
+        if candidate not in self._ahead:
+            # One pass over the pool serves several rows as quickly as one.
+            ranked = np.argsort(-self._bounds, kind="stable").tolist()
+            others = (each for each in ranked if each != candidate and each not in self._ahead)
+            likely = [candidate, *islice(others, min(self._picks, self._lookahead))]
+            batch = self._pool.side.take(self._pool.indices[likely])
+            self._ahead.update(zip(likely, self._squares(batch), strict=True))
+        np.minimum(self._bounds, self._ahead.pop(candidate), out=self._bounds)
         self._picks += 1
 
     def end(self) -> None:

@@ -13,7 +13,7 @@ from .sketches import Atoms, Landmarks, half_squared_gaps, principal_axes, sprea
 
 _REFERENCES = 32
 _COMPONENTS = 256
-_BLUR = 0.05  # Sinkhorn's α, for atoms of unit length
+_BLUR = 0.025  # Sinkhorn's α, for atoms of unit length
 _SINKHORN_STEPS = 20
 _LLOYD_STEPS = 15
 _SAMPLED_STRUCTURES, _SAMPLED_ROWS = 3000, 60_000
