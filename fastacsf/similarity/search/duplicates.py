@@ -91,7 +91,7 @@ class ClosePairs:
         return self.result(self.gather(tables))
 
     def _keys(self, table: np.ndarray) -> np.ndarray:
-        return table["first"] * self.comparison.shape[1] + table["second"]
+        return table["first"].astype(np.int64) * self.comparison.shape[1] + table["second"]
 
     def find(self, shortlist: int | None, advance: Advance) -> Duplicates:
         if shortlist is None:
@@ -114,7 +114,7 @@ class ClosePairs:
 
     def result(self, table: np.ndarray, recall: float | None = None) -> Duplicates:
         left, right = self.comparison.sides
-        first, second = table["first"], table["second"]
+        first, second = (table[name].astype(np.int64) for name in ("first", "second"))
         ids = np.stack([left.ids(first), right.ids(second)], axis=1)
         measures = distances_from(table["square"]), table["value"].copy()
         atoms = [each for each in (left.atoms(first), right.atoms(second)) if each is not None]

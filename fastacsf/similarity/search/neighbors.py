@@ -13,13 +13,17 @@ from .shortlist import checked_shortlist, exact_sample, recall_sample, report_re
 
 
 class Best:
-    """For each structure of X, the `k` nearest that it has been offered. Ties go by index."""
+    """For each query, the `k` nearest that it has been offered. Ties go by index.
 
-    def __init__(self, comparison: Comparison, k: int) -> None:
+    The `queries` are rising indices into X, by default all.
+    """
+
+    def __init__(self, comparison: Comparison, k: int, queries: np.ndarray | None = None) -> None:
+        self._queries = np.arange(comparison.shape[0]) if queries is None else queries
         self.comparison = comparison
         self.k = checked_count("k", k, 1, comparison.shape[1] - comparison.symmetric)
-        self.table = np.zeros((comparison.shape[0], self.k), PAIR)
-        self.table["first"], self.table["square"] = np.arange(len(self.table))[:, None], np.inf
+        self.table = np.zeros((len(self._queries), self.k), PAIR)
+        self.table["first"], self.table["square"] = self._queries[:, None], np.inf
         self.settings = {"k": self.k}
 
     def announce_if_long(self) -> None:
@@ -27,10 +31,10 @@ class Best:
 
     def offer(self, table: np.ndarray) -> None:
         """Take a table with a row for each of some distinct queries."""
-        queries = table["first"][:, 0]
-        merged = np.concatenate([self.table[queries], table], axis=1)
+        places = np.searchsorted(self._queries, table["first"][:, 0].astype(np.int64))
+        merged = np.concatenate([self.table[places], table], axis=1)
         order = np.lexsort((merged["second"], merged["square"]))[:, : self.k]
-        self.table[queries] = np.take_along_axis(merged, order, axis=1)
+        self.table[places] = np.take_along_axis(merged, order, axis=1)
 
     def offer_matrix(
         self, first: np.ndarray, second: np.ndarray, values: np.ndarray, squares: np.ndarray
@@ -54,9 +58,10 @@ class Best:
 
     def within(self, rows: slice, columns: slice, advance: Advance) -> np.ndarray:
         """What one region alone gives: `k` pairs for each of its queries, padded with far ones."""
-        own = Best(self.comparison, self.k)
+        queries = np.r_[rows, columns] if self.comparison.symmetric else np.r_[rows]
+        own = Best(self.comparison, self.k, np.unique(queries))
         own.search(rows, columns, advance)
-        return own.table[own.table["square"][:, 0] < np.inf].ravel()
+        return own.table.ravel()
 
     def from_tables(self, tables: Iterable[np.ndarray]) -> Neighbors:
         """From those of `within`."""
@@ -65,18 +70,18 @@ class Best:
         return self.result()
 
     def result(self, recall: float | None = None) -> Neighbors:
-        side, indices = self.comparison.right, self.table["second"].copy()
+        side, indices = self.comparison.right, self.table["second"].astype(np.int64)
         measures = distances_from(self.table["square"]), self.table["value"].copy()
         return Neighbors(indices, side.ids(indices), *measures).noting(side.atoms(indices), recall)
 
 
 def _recall(best: Best, shortlist: int) -> float:
-    exact = Best(best.comparison, best.k)
     sample = recall_sample(best.comparison, shortlist)
+    exact = Best(best.comparison, best.k, sample)
     for cell in exact_sample(best.comparison, sample):
         exact.offer_matrix(cell.first, cell.second, cell.values, cell.squares)
     # By distance, since any of several tied neighbours is as good as another.
-    limits = exact.table["square"][sample, -1:]
+    limits = exact.table["square"][:, -1:]
     slack = (
         4 * best.comparison.setup.solver.tolerance + 64 * np.finfo(best.comparison.setup.dtype).eps
     )

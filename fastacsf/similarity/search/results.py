@@ -10,7 +10,7 @@ from ...errors import InputError
 Advance: TypeAlias = Callable[[int], None] | None
 """Told of each amount of work done, as for a progress bar."""
 
-PAIR = np.dtype([("first", "i8"), ("second", "i8"), ("square", "f8"), ("value", "f8")])
+PAIR = np.dtype([("first", "u4"), ("second", "u4"), ("square", "f8"), ("value", "f8")])
 """Two structures, their squared distance and their kernel."""
 
 

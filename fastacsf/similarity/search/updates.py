@@ -9,7 +9,7 @@ import numpy as np
 from ..side import Batch, Side
 from .sketches import Landmarks, half_squared_gaps
 
-_KEPT_BYTES = 640 << 20  # of chosen structures. Those beyond are read again when they are needed
+_KEPT_BYTES = 560 << 20  # of sketches and chosen structures. Those beyond are read when needed
 _LONGEST_RUN = 1024  # structures
 _POOL = 1024
 _POOL_ENTRIES = 1 << 23  # of a pool against all the chosen
@@ -40,6 +40,7 @@ class Chosen:
 
     def __init__(self) -> None:
         self.runs: list[_Run] = []
+        self.room = _KEPT_BYTES
 
     def __len__(self) -> int:
         return self.runs[-1].stop if self.runs else 0
@@ -58,7 +59,7 @@ class Chosen:
             indices = both
         for span in side.cut(indices, 2):
             used = sum(run.kept.prepared.nbytes for run in self.runs if run.kept is not None)
-            kept = side.take(indices[span]) if used < _KEPT_BYTES else None
+            kept = side.take(indices[span]) if used < self.room else None
             self.runs.append(_Run(len(self), side, indices[span], kept))
 
 
@@ -135,6 +136,7 @@ class ByPairs:
     def __init__(self, sides: Sequence[Side], chosen: Chosen, count: int) -> None:
         landmarks = Landmarks(sides)
         self.sketches = {side: landmarks.sketches(side) for side in sides}
+        chosen.room -= sum(each.points.nbytes for each in self.sketches.values())
         self.chosen, self.most = chosen, count + sum(map(len, sides[1:]))
         self.nearest = np.full(len(sides[0]), -1)  # the chosen one that gave each bound
         self.met: dict[int, np.ndarray] = {}  # as bits, for candidates that have met many
