@@ -119,14 +119,15 @@ def kernel_map(
     The structures whose indices are in `marked` get a ring.
     """
     points = kernel_pca(matrix)
+    x, y, rings = points[:, 0], points[:, 1], np.asarray(marked, int)
     if color is not None and (
         np.shape(color) != (len(points),) or np.asarray(color).dtype.kind not in "biuf"
     ):
         raise InputError(f"the colour must be one number for each of the {len(points)} structures")
     figure = _figure(5.6, 4.4)
     axes = figure.subplots()
-    dots = axes.scatter(*points.T, c=color, s=np.clip(16_000 / len(points), 4, 36), linewidths=0)
-    axes.scatter(*points[np.asarray(marked, int)].T, s=60, facecolors="none", edgecolors="crimson")
+    dots = axes.scatter(x, y, c=color, s=np.clip(16_000 / len(points), 4, 36), linewidths=0)
+    axes.scatter(x[rings], y[rings], s=60, facecolors="none", edgecolors="crimson")
     axes.set(xlabel="kernel PC 1", ylabel="kernel PC 2")
     if color is not None:
         figure.colorbar(dots, label=label.replace("$", r"\$"))

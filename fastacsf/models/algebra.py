@@ -6,23 +6,16 @@ SciPy's Python wrappers of BLAS would copy a range of columns, so its routines a
 import ctypes
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
-from functools import cache
 from typing import TypeVar
 
 import numpy as np
 from numba.extending import get_cython_function_address
 from scipy.linalg import cython_blas
-from threadpoolctl import ThreadpoolController
+
+from ..similarity.means import blas_threads
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")
-
-_controller = cache(ThreadpoolController)
-
-
-def blas_threads(threads: int) -> AbstractContextManager[object]:
-    return _controller().limit(limits=threads, user_api="blas")
 
 
 def on_threads(

@@ -14,7 +14,8 @@ from ..data import ragged
 from ..data.blocks import BlockMatrix
 from ..data.structures import Structures
 from ..readers.front import rebatched
-from .algebra import add_gram, blas_threads, on_threads, transform_rows
+from ..similarity.means import blas_threads
+from .algebra import add_gram, on_threads, transform_rows
 from .basis import Atoms, Basis
 from .slopes import TILE, Lines, add_slopes
 from .targets import Targets, volumes
@@ -172,6 +173,11 @@ class Sums:
     def add(self, equations: np.ndarray) -> None:
         add_gram(self.gram, equations)
         self.count += len(equations)
+
+    @property
+    def least_regularization(self) -> float:
+        """What safely outweighs the rounding errors of the sums."""
+        return 4 * np.finfo(float).eps * max(float(self.gram.diagonal()[:-1].sum()), 1.0)
 
     def solve(self, regularization: float) -> Solution | None:
         """None if rounding errors in the sums outweigh the regularisation."""

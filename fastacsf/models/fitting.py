@@ -18,7 +18,7 @@ from ..readers.cells import CellLike
 from ..readers.finding import Inputs
 from ..readers.options import Frames, Options, Types
 from ..runtime.threads import resolve_threads
-from .algebra import blas_threads
+from ..similarity.means import blas_threads
 from .job import Job
 from .model import Error, Model, labelled
 from .parts import fit_in_parts
@@ -164,7 +164,7 @@ def learning_curve(
     test
         The number of structures to set aside. By default a fifth, and at most 10,000.
     """
-    targets = Targets(*(settings.get(kind) for kind in ("energy", "forces", "stress")))
+    targets = Targets(settings.get("energy"), settings.get("forces"), settings.get("stress"))
     everything = labelled(structures, targets)
     test = min(len(everything) // 5, 10_000) if test is None else test
     left = len(everything) - test

@@ -14,16 +14,14 @@ from ..data.structures import Structures
 from ..errors import InputError, StructureError
 from ..pipeline.featurize import Input
 from ..pipeline.progress import Progress
-from ..pipeline.recipe import Recipe
-from ..pipeline.stream import good_items
-from ..readers.front import rebatched
+from ..readers.front import checked, rebatched
 from ..readers.items import Item
 from .equations import Problem, Sums
 from .model import Model
 from .selection import CANDIDATES_PER_ATOM
 from .survey import Survey, split
 from .targets import Targets
-from .tuning import DEFAULT_BASIS, PILOT_LABELS, Choices, pose_problem, refine_regularization
+from .tuning import DEFAULT_BASIS, Choices, pose_problem, refine_regularization
 
 logger = logging.getLogger("fastacsf")
 
@@ -76,23 +74,28 @@ class Job:
     skip_bad: bool
     threads: int
 
+    def _check(self, batch: Structures) -> None:
+        """So that a bad structure shows in the survey, and not hours into the fit."""
+        batch.check()
+        self.targets.read(batch)
+        self.acsf.engine.walk(batch, None, self.threads).count_neighbors()
+
     def _batches(self, items: Iterable[Item], report: bool = False) -> Iterator[Structures]:
-        recipe = Recipe.of(self.acsf, skip_bad=self.skip_bad)
-        for item in good_items(items, recipe, self.threads):
-            if not isinstance(item, StructureError):
+        for item in checked(items, self._check):
+            if isinstance(item, Structures):
                 yield from rebatched([item], _BATCH_ATOMS)
+            elif not self.skip_bad:
+                raise StructureError(item.index, self.source.full_id(item.name), item.reason)
             elif report:
                 logger.warning("skipped %s", item)
 
     def set_up(self, parts: Iterable[Iterable[Item]]) -> tuple[Setup, list[int]]:
         """From all parts of the input. Also gives the place of each part's first structure."""
         atoms = CANDIDATES_PER_ATOM * (self.choices.basis or DEFAULT_BASIS[-1])
-        survey, firsts = Survey(self.targets, atoms, PILOT_LABELS), []
+        survey, firsts = Survey(self.targets, atoms), []
         for items in parts:
             firsts.append(survey.seen)
             for batch in self._batches(items, report=True):
-                # A bad structure shows now, and not hours into the fit.
-                self.acsf.engine.walk(batch, None, self.threads).count_neighbors()
                 survey.add(batch)
         survey.check()
         posed = pose_problem(self.acsf, self.targets, self.choices, survey, self.threads)
@@ -117,8 +120,7 @@ class Job:
         """Choose the regularisation and measure the errors, then fit the held-out data too."""
         problem, regularization, held_from = setup
         batches = split(self._batches(self.source.items()), held_from, True)
-        held = Structures.concatenate(batches)
-        held = held[self.targets.counts(held) > 0]
+        held = Structures.concatenate(each[self.targets.counts(each) > 0] for each in batches)
         equations = problem.all_equations(held, self.threads)
         if self.choices.regularization is None:
             regularization = refine_regularization(sums, equations, regularization)

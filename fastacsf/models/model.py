@@ -214,8 +214,9 @@ class Model:
             raise InputError("a model of an intensive target is no potential")
         return ModelCalculator(self, energy_unit, threads)
 
-    def save(self, path: str | PathLike[str], overwrite: bool = True) -> None:
-        """Write one HDF5 file, for `load_model`. It replaces only a file that fastacsf wrote."""
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        """Write one HDF5 file, for `load_model`. Without `overwrite`, it replaces only a model."""
+        overwrite = overwrite or storage.is_model(path)
         claim(Path(path), overwrite, hdf5=True)
         attributes, arrays = storage.problem_fields(self.problem)
         attributes |= {

@@ -93,7 +93,7 @@ def choose_basis(acsf: ACSF, candidates: list[Candidates], kernel: AtomKernel, s
     rng = np.random.default_rng(0)
     pivots = [_Pivots(each.points, kernel, size) for each in candidates]
     for each, own in zip(pivots, candidates, strict=True):
-        each.add(squared_norms(own.points).argmin(keepdims=True))
+        each.add(np.array([squared_norms(own.points).argmin()]))
     cuts = np.cumsum([len(each.points) for each in candidates])
     while (wanted := size - sum(len(each.chosen) for each in pivots)) > 0:
         residuals = np.concatenate([each.residuals for each in pivots])

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from os import PathLike
 
@@ -47,6 +47,12 @@ def opened(path: str | PathLike[str], content: str) -> Iterator[StoredPart]:
         if (version := output.attributes["model_version"]) > MODEL_VERSION:
             raise InputError(f"{path}: model version {version} needs a newer fastacsf")
         yield output.parts[0]
+
+
+def is_model(path: str | PathLike[str]) -> bool:
+    with suppress(InputError), closing(StoredOutput(path, "model")):
+        return True
+    return False
 
 
 def read_problem(part: StoredPart) -> Problem:

@@ -10,7 +10,11 @@ from ..errors import InputError
 from .targets import Labels, Targets
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_HELD_SHARE, _MOST_HELD_LABELS, _FEWEST_HELD = 0.1, 4000, 20
+_HELD_SHARE, _HELD_LABELS = 0.1, 4000
+_FEW_HELD, _MOST_HELD_LABELS = 20, 16_000  # large structures may pass `_HELD_LABELS`, up to these
+_PILOT_LABELS, _PILOT_ATOMS, _FEWEST_IN_PILOT = 10_000, 300_000, 10
+_ELEMENTS_WITH_QUOTA = 5  # more elements than these share their quotas
+_MOST_DILUTION = 8
 
 
 def keys(first: int, count: int) -> np.ndarray:
@@ -31,6 +35,16 @@ def split(
         first += len(batch)
 
 
+def _before(counts: np.ndarray) -> np.ndarray:
+    return np.cumsum(counts, axis=0) - counts
+
+
+def fits_pilot(labels: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """A mask of the first structures, as many as a trial fit can afford."""
+    is_cheap = (_before(labels) < _PILOT_LABELS) & (_before(sizes) < _PILOT_ATOMS)
+    return is_cheap | (np.arange(len(sizes)) < _FEWEST_IN_PILOT)
+
+
 def _compositions(batch: Structures) -> tuple[np.ndarray, np.ndarray]:
     """The elements of a batch, and how many atoms of each every structure has."""
     numbers = np.flatnonzero(np.bincount(batch.numbers))
@@ -43,12 +57,12 @@ def _compositions(batch: Structures) -> tuple[np.ndarray, np.ndarray]:
 class Survey:
     """Only structures with a label count.
 
-    `sample` holds those of the lowest keys, in the order of their `sample_keys`: enough to have
-    `labels` labels, and `atoms` atoms of each element.
+    `sample` holds those of the lowest keys, in the order of their `sample_keys`: enough for a
+    trial fit, and to have a `quota` of atoms of each element.
     """
 
-    def __init__(self, targets: Targets, atoms: int, labels: int) -> None:
-        self._targets, self._wanted_atoms, self._wanted_labels = targets, atoms, labels
+    def __init__(self, targets: Targets, quota: int) -> None:
+        self._targets, self._quota = targets, quota
         self.seen = self.structures = self.labels = 0
         self.atoms = np.zeros(len(SYMBOLS), np.int64)
         self.sample, self.sample_keys = Structures.concatenate([]), np.empty(0)
@@ -66,7 +80,7 @@ class Survey:
         self.structures += len(batch)
         self.labels += int(counts.sum())
         self.atoms += np.bincount(batch.numbers, minlength=len(SYMBOLS))
-        self._highest_keys = np.sort(np.append(self._highest_keys, batch_keys))[-_MOST_HELD_LABELS:]
+        self._highest_keys = np.sort(np.append(self._highest_keys, batch_keys))[-_HELD_LABELS:]
         labels = self._targets.read(batch)
         self._found |= {kind for kind in Labels._fields if np.isfinite(getattr(labels, kind)).any()}
         self._add_energies(batch, labels.energy)
@@ -84,12 +98,12 @@ class Survey:
         pool = Structures.concatenate([self.sample, batch]) if len(self.sample) else batch
         pool_keys = np.append(self.sample_keys, batch_keys)
         order = np.argsort(pool_keys)
-        labels, atoms = self._targets.counts(pool)[order], _compositions(pool)[1][order]
-        wanted = np.cumsum(labels) - labels < self._wanted_labels
-        wanted |= ((atoms > 0) & (np.cumsum(atoms, axis=0) - atoms < self._wanted_atoms)).any(
-            axis=1
-        )
-        wanted[:_FEWEST_HELD] = True
+        sizes, atoms = pool.sizes[order], _compositions(pool)[1][order]
+        quota = self._quota * min(1, _ELEMENTS_WITH_QUOTA / np.count_nonzero(self.atoms))
+        # A dilute element's atoms come with many others, which count against a larger quota.
+        is_needed = (atoms > 0) & (_before(atoms) < quota)
+        is_needed &= _before((atoms > 0) * sizes[:, None]) < _MOST_DILUTION * quota
+        wanted = is_needed.any(axis=1) | fits_pilot(self._targets.counts(pool)[order], sizes)
         self.sample, self.sample_keys = pool[order[wanted]], pool_keys[order[wanted]]
 
     def check(self) -> None:
@@ -107,6 +121,7 @@ class Survey:
     @property
     def held_from(self) -> float:
         """The lowest key of the structures that are held out."""
-        affordable = max(_MOST_HELD_LABELS * self.structures // self.labels, _FEWEST_HELD)
-        count = max(1, min(round(_HELD_SHARE * self.structures), affordable))
+        each = self.labels / self.structures
+        affordable = max(_HELD_LABELS / each, min(_FEW_HELD, _MOST_HELD_LABELS / each))
+        count = max(1, round(min(_HELD_SHARE * self.structures, affordable)))
         return float(self._highest_keys[-count])

@@ -30,13 +30,11 @@ def _numbers(batch: Structures, name: str | None, per_atom: bool, *widths: int) 
     count = len(batch.numbers) if per_atom else len(batch)
     if name is None or not count:
         return np.full((count, widths[0]), np.nan)
-    layouts = batch.label_layout()
-    if name not in layouts:
-        raise batch.error(0, f"no label {name!r}; it has: {', '.join(layouts) or 'none'}")
     values = (batch.atom_properties if per_atom else batch.properties).get(name)
     if values is None or values.dtype.kind != "f" or values[0].size not in widths:
         wanted = f"{' or '.join(map(str, widths))} per {'atom' if per_atom else 'structure'}"
-        raise batch.error(0, f"the label {name!r} holds {layouts[name]}, but must hold {wanted}")
+        found = batch.label_layout().get(name, "nothing")
+        raise InputError(f"the label {name!r} holds {found}, but must hold {wanted}")
     values = values.reshape(count, -1)
     if (infinite := np.isinf(values).any(axis=1)).any():
         error = batch.atom_error if per_atom else batch.error

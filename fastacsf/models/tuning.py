@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from numbers import Integral
 
 import numpy as np
@@ -14,19 +14,18 @@ from ..errors import InputError, check_choice, checked
 from .basis import KERNELS, AtomKernel
 from .equations import Problem, Sums
 from .selection import choose_basis, draw_candidates, spread
-from .survey import Survey
+from .survey import Survey, fits_pilot
 from .targets import Targets
 
 logger = logging.getLogger("fastacsf")
 
 DEFAULT_BASIS = range(4000, 12_001)
 MOST_BASIS = 40_000  # the sums and their factor then take 26 GB
-PILOT_LABELS = 10_000
 
 _BASIS_PER_ROOT_LABEL = 38
 _PILOT_BASIS, _PILOT_HELD_EVERY = 1500, 5
 _FIRST_WIDTH, _WIDTH_STEP = 0.03, 3.0  # of γ times the spread of the rows
-_REGULARIZATIONS = 10.0 ** np.arange(2, -13, -1)
+_REGULARIZATIONS = 10.0 ** np.arange(3, -14, -1)
 _MOST_STEPS = 8
 _WORTHWHILE = 0.998  # a smaller gain might be rounding, which would make the choice unsteady
 _WORTH_WIDENING = 0.975  # the pilot's small basis favours a wider kernel than the fit's does
@@ -80,7 +79,12 @@ def _held_error(sums: Sums, held: np.ndarray, regularization: float) -> float:
 
 def refine_regularization(sums: Sums, held: np.ndarray, start: float) -> float:
     """The value near `start` that predicts the `held` equations best."""
-    return _descend(partial(_held_error, sums, held), start, math.sqrt(10), _WORTHWHILE)
+    least = sums.least_regularization
+
+    def error(regularization: float) -> float:
+        return math.inf if regularization < least else _held_error(sums, held, regularization)
+
+    return _descend(error, max(start, 10.0 ** math.ceil(math.log10(least))), 10.0, _WORTHWHILE)
 
 
 class _Pilot:
@@ -91,10 +95,8 @@ class _Pilot:
     ) -> None:
         self._acsf, self._targets, self._choices = acsf, targets, choices
         self._threads, self._energies = threads, survey.element_energies
-        enough = np.searchsorted(np.cumsum(targets.counts(survey.sample)), PILOT_LABELS) + 1
-        places = np.arange(len(survey.sample))
-        is_used = places < max(enough, 2 * _PILOT_HELD_EVERY)
-        is_held = is_used & (places % _PILOT_HELD_EVERY == 1)
+        is_used = fits_pilot(targets.counts(survey.sample), survey.sample.sizes)
+        is_held = is_used & (np.arange(len(is_used)) % _PILOT_HELD_EVERY == 1)
         self._training, self._held = survey.sample[is_used & ~is_held], survey.sample[is_held]
         self._size = min(choices.basis_size(survey.labels), _PILOT_BASIS)
         self._candidates = draw_candidates(
@@ -109,7 +111,8 @@ class _Pilot:
         sums = problem.sums([self._training], self._threads)
         held = problem.all_equations(self._held, self._threads)
         fixed = self._choices.regularization
-        tried = _REGULARIZATIONS if fixed is None else np.array([fixed])
+        safe = _REGULARIZATIONS[sums.least_regularization <= _REGULARIZATIONS]
+        tried = safe if fixed is None else np.array([fixed])
         errors = np.array([_held_error(sums, held, each) for each in tried])
         best = np.argmax(_WORTHWHILE * errors <= errors.min())
         self.regularizations[gamma] = float(tried[best])

@@ -64,6 +64,8 @@ def test_other_files_are_refused(fixed_model, alloys, tmp_path, monkeypatch):
     fa.featurize(alloys[:2], path := tmp_path / "a.h5", METALS)
     with pytest.raises(fa.InputError, match="not model"):
         fa.load_model(path)
+    with pytest.raises(fa.InputError, match="exists"):
+        fixed_model.save(path)
     fixed_model.save(path := tmp_path / "model.h5")
     with h5py.File(path, "r+") as file:
         file["weights"][0] += 1

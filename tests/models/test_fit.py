@@ -9,7 +9,8 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import fastacsf as fa
-from fastacsf.models.survey import keys
+from fastacsf.models.survey import Survey, keys
+from fastacsf.models.targets import Targets
 
 from .conftest import FIXED, LABELS, METALS, ORGANIC, alloy, assert_same_model, with_emt
 
@@ -222,3 +223,43 @@ def test_a_learning_curve_falls(alloys):
     assert curve[60]["forces"].mae < curve[4]["forces"].mae / 1.5
     with pytest.raises(fa.InputError, match="cannot give"):
         fa.learning_curve(METALS, alloys, [90], energy="energy")
+
+
+def test_bad_structures_are_skipped_only_when_asked(alloys):
+    energy = alloys.properties["energy"].copy()
+    energy[7] = np.inf
+    data = relabelled(alloys, energy=energy)[:20]
+    with pytest.raises(fa.StructureError, match="structure 7"):
+        fa.fit(METALS, data, **LABELS, **FIXED)
+    skipping = fa.fit(METALS, data, **LABELS, **FIXED, skip_bad=True)
+    without = fa.fit(METALS, data[np.arange(20) != 7], **LABELS, **FIXED)
+    assert_same_model(skipping, without, alloys[90:])
+
+
+def test_ase_frames_may_lack_labels(alloys):
+    images = [alloy(seed) for seed in range(30)]
+    with_emt(images, list(LABELS))
+    del images[0].calc.results["forces"], images[1].calc.results["energy"]
+    energy, forces = alloys.properties["energy"].copy(), alloys.atom_properties["forces"].copy()
+    energy[1] = forces[:4] = np.nan
+    gappy = relabelled(alloys, energy=energy, forces=forces)[:30]
+    first, second = (fa.fit(METALS, data, **LABELS, **FIXED) for data in (images, gappy))
+    assert_same_model(first, second, alloys[90:])
+
+
+def test_a_linear_model_recovers_labels_that_are_linear(alloys):
+    exact = METALS.compute(alloys).pool("sum")[:, [5, 6, 22]] @ [1.0, -2.0, 0.5]
+    data = relabelled(alloys, energy=exact)
+    model = fa.fit(METALS, data[:90], "energy", kernel="linear")
+    assert model.errors(data[90:])["energy"].mae < 0.01 * exact.std()
+
+
+def test_the_sample_is_bounded_and_the_same_in_any_batches(alloys):
+    many = alloys[np.arange(3000) % 100]
+    whole, in_batches = (Survey(Targets(**LABELS), 100) for _ in range(2))
+    whole.add(many)
+    for start in range(0, 3000, 700):
+        in_batches.add(many[start : start + 700])
+    assert len(whole.sample) < 500
+    np.testing.assert_equal(whole.sample_keys, in_batches.sample_keys)
+    assert whole.held_from == in_batches.held_from
