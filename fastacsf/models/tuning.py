@@ -11,9 +11,9 @@ import numpy as np
 
 from ..acsf.descriptor import ACSF
 from ..errors import InputError, check_choice, checked
-from .basis import KERNELS, AtomKernel
+from .basis import KERNELS, AtomKernel, Basis
 from .equations import Problem, Sums
-from .selection import choose_basis, draw_candidates, spread
+from .selection import Candidates, choose_basis, draw_candidates, spread
 from .survey import Survey, fits_pilot
 from .targets import Targets
 
@@ -27,6 +27,7 @@ _PILOT_BASIS, _PILOT_HELD_EVERY = 1500, 5
 _FIRST_WIDTH, _WIDTH_STEP = 0.03, 3.0  # of γ times the spread of the rows
 _REGULARIZATIONS = 10.0 ** np.arange(3, -14, -1)
 _MOST_STEPS = 8
+_FULL = 0.85  # of a basis's size
 _WORTHWHILE = 0.998  # a smaller gain might be rounding, which would make the choice unsteady
 _WORTH_WIDENING = 0.975  # the pilot's small basis favours a wider kernel than the fit's does
 
@@ -120,6 +121,17 @@ class _Pilot:
         return float(errors[best])
 
 
+def _narrowed(basis: Basis, candidates: list[Candidates], size: int, labels: int) -> Basis:
+    """A wide kernel tells few atoms apart. If the labels could fix more than that, narrow it."""
+    while _PILOT_BASIS < len(basis) < min(_FULL * size, labels / 2):
+        kernel = basis.kernel._replace(gamma=basis.kernel.gamma * _WIDTH_STEP)
+        narrower = choose_basis(basis.acsf, candidates, kernel, size)
+        if len(basis) > _FULL * len(narrower):
+            break
+        basis = narrower
+    return basis
+
+
 def pose_problem(
     acsf: ACSF, targets: Targets, choices: Choices, survey: Survey, threads: int
 ) -> tuple[Problem, float]:
@@ -142,4 +154,6 @@ def pose_problem(
             pilot.error(gamma)
         regularization = pilot.regularizations[gamma]
     basis = choose_basis(acsf, candidates, AtomKernel(choices.kernel, gamma), size)
+    if choices.gamma is None and choices.kernel == "gaussian":
+        basis = _narrowed(basis, candidates, size, survey.labels)
     return Problem(basis, targets, survey.element_energies), regularization
