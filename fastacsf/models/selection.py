@@ -13,10 +13,12 @@ from scipy.linalg import lapack, solve_triangular
 from ..acsf.descriptor import ACSF
 from ..data.structures import Structures
 from .basis import AtomKernel, Basis, ElementBasis, squared_norms
+from .survey import Survey
 
 CANDIDATES_PER_ATOM = 4
 
 _ROUNDS = 12
+_MOST_COPIES, _SHAKE = 4, 0.02  # ångström
 _REPRESENTED = 1e-10  # the residual below which an atom would add only rounding errors
 _NEGLIGIBLE_COLUMN = 1e-6  # of the largest value
 
@@ -30,14 +32,22 @@ class Candidates(NamedTuple):
     points: np.ndarray
 
 
+def _with_shaken_copies(sample: Structures, copies: int, rng: np.random.Generator) -> Structures:
+    shaken = [sample.replace(positions=rng.normal(sample.positions, _SHAKE)) for _ in range(copies)]
+    return Structures.concatenate([sample, *shaken])
+
+
 def draw_candidates(
-    acsf: ACSF, sample: Structures, held: np.ndarray, atoms: np.ndarray, size: int, threads: int
+    acsf: ACSF, survey: Survey, held: np.ndarray, size: int, threads: int
 ) -> list[Candidates]:
-    """For a basis of `size`, from data with so many `atoms` of each atomic number.
+    """For a basis of `size`, from the survey's sample.
 
     Structures that are `held` out give atoms only to an element that has no others.
     """
-    rng, found = np.random.default_rng(0), []
+    rng, atoms, found = np.random.default_rng(0), survey.atoms, []
+    # With forces, a few structures have more labels than atoms, and so need more functions.
+    copies = min(size // atoms.sum(), _MOST_COPIES) if survey.labels > atoms.sum() else 0
+    sample, held = _with_shaken_copies(survey.sample, copies, rng), np.tile(held, copies + 1)
     shares = np.sqrt(atoms) / np.sqrt(atoms).sum()  # rare elements need more than their share
     is_free = np.repeat(~held, sample.sizes)
     for number in np.flatnonzero(atoms).tolist():

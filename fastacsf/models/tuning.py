@@ -100,9 +100,7 @@ class _Pilot:
         is_held = is_used & (np.arange(len(is_used)) % _PILOT_HELD_EVERY == 1)
         self._training, self._held = survey.sample[is_used & ~is_held], survey.sample[is_held]
         self._size = min(choices.basis_size(survey.labels), _PILOT_BASIS)
-        self._candidates = draw_candidates(
-            acsf, survey.sample, is_held, survey.atoms, self._size, threads
-        )
+        self._candidates = draw_candidates(acsf, survey, is_held, self._size, threads)
         self.regularizations: dict[float, float] = {}
 
     def error(self, gamma: float) -> float:
@@ -140,7 +138,7 @@ def pose_problem(
     if size < elements:
         raise InputError(f"basis must be at least the number of elements, {elements}, not {size}")
     is_held = survey.sample_keys >= survey.held_from
-    candidates = draw_candidates(acsf, survey.sample, is_held, survey.atoms, size, threads)
+    candidates = draw_candidates(acsf, survey, is_held, size, threads)
     gamma, regularization = choices.gamma, choices.regularization
     if choices.kernel == "linear":
         gamma = 1 / spread(candidates)

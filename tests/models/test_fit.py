@@ -263,3 +263,8 @@ def test_the_sample_is_bounded_and_the_same_in_any_batches(alloys):
     assert len(whole.sample) < 500
     np.testing.assert_equal(whole.sample_keys, in_batches.sample_keys)
     assert whole.held_from == in_batches.held_from
+
+
+def test_few_frames_with_forces_get_more_functions_than_they_have_atoms(alloys):
+    model = fa.fit(METALS, alloys[:6], **LABELS)
+    assert sum(model.basis_sizes.values()) > 2 * 24
