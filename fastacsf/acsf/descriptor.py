@@ -247,3 +247,20 @@ class ACSF(Presets):
         """
         walk = self.engine.walk(structures, centers, threads)
         return derivatives.jvp(self.engine, walk, positions, strain)
+
+    def hvp(
+        self,
+        structures: StructuresLike,
+        cotangent: ArrayLike | Rows,
+        positions: ArrayLike | None = None,
+        strain: ArrayLike | None = None,
+        threads: int | None = None,
+        centers: Centers = None,
+    ) -> Gradient:
+        """The change of `vjp` along a change of `positions` and of `strain`, to first order.
+
+        `cotangent` is as in `vjp`, and the other parameters are those of `jvp`.
+        """
+        walk = self.engine.walk(structures, centers, threads)
+        weights = cotangent.values if isinstance(cotangent, Rows) else cotangent
+        return derivatives.hvp(self.engine, walk, weights, positions, strain)
