@@ -4,18 +4,21 @@ SciPy's Python wrappers of BLAS would copy a range of columns, so its routines a
 """
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg import cython_blas
+from scipy.linalg import cython_blas, lapack
 
 from ..similarity.means import blas_threads
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")
+
+_PANEL = 4096
+"""OpenBLAS's threaded syrk, which its Cholesky calls, crashes on a matrix of 24,000 columns."""
 
 
 def on_threads(
@@ -53,6 +56,29 @@ def transform_rows(rows: np.ndarray, lower: np.ndarray) -> None:
     _blas("dtrmm", b"L", b"L", b"N", b"N", *rows.T.shape, 1.0, lower, rows.T)
 
 
-def add_gram(gram: np.ndarray, rows: np.ndarray) -> None:
-    """Add `rows.T @ rows` to the lower triangle of a float64 matrix in Fortran order."""
-    _blas("dsyrk", b"L", b"N", *rows.T.shape, 1.0, rows.T, 1.0, gram)
+def _panels(size: int) -> Iterator[tuple[slice, slice]]:
+    """Each range of columns, and all that come after it."""
+    for start in range(0, size, _PANEL):
+        yield slice(start, start + _PANEL), slice(start + _PANEL, None)
+
+
+def add_gram(gram: np.ndarray, rows: np.ndarray, sign: float = 1.0) -> None:
+    """Add `sign * rows.T @ rows` to the lower triangle of a float64 matrix in Fortran order."""
+    for panel, rest in _panels(len(gram)):
+        own, others, below = rows.T[panel], rows.T[rest], gram[rest, panel]
+        _blas("dsyrk", b"L", b"N", *own.shape, sign, own, 1.0, gram[panel, panel])
+        if below.size:
+            _blas("dgemm", b"N", b"T", *below.shape, len(rows), sign, others, own, 1.0, below)
+
+
+def factorize(matrix: np.ndarray) -> bool:
+    """Replace the lower triangle by its Cholesky factor. False if it is not positive definite."""
+    for panel, rest in _panels(len(matrix)):
+        corner, below = matrix[panel, panel], matrix[rest, panel]
+        corner[:], failed = lapack.dpotrf(corner, lower=True, clean=False, overwrite_a=True)
+        if failed:
+            return False
+        if below.size:
+            _blas("dtrsm", b"R", b"L", b"T", b"N", *below.shape, 1.0, corner, below)
+            add_gram(matrix[rest, rest], below.T, -1.0)
+    return True

@@ -6,12 +6,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cholesky, lapack
+from scipy.linalg import lapack
 from scipy.sparse import csr_array
 
 from ..acsf.descriptor import ACSF
 from ..data import ragged
 from ..data.structures import Structures
+from ..errors import InputError
+from .algebra import factorize
 from .slopes import tiled
 
 KERNELS = ("gaussian", "linear")
@@ -81,10 +83,12 @@ class ElementBasis:
     @cached_property
     def whitener(self) -> np.ndarray:
         """L⁻¹, where L Lᵀ is the kernel among the chosen atoms. It makes the prior isotropic."""
-        own = self.kernel.between(self.points, self.points).T
+        own = self.kernel.between(self.points, self.points.copy()).T  # a copy avoids syrk
         own[np.diag_indices(len(self))] += _JITTER * own.diagonal().max()
-        lower = cholesky(own, lower=True, overwrite_a=True, check_finite=False)
-        return lapack.dtrtri(lower, lower=True, overwrite_c=True)[0]
+        if not factorize(own):
+            raise InputError(f"gamma {self.kernel.gamma:g} is too large for these rows' precision")
+        inverse = lapack.dtrtri(own, lower=True, overwrite_c=True)[0]
+        return np.triu(inverse.T).T
 
     def compare(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows as measured from the mean, and their kernel with each chosen atom."""

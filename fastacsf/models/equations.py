@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack
+from scipy.linalg import cho_solve
 
 from ..data import ragged
 from ..data.blocks import BlockMatrix
 from ..data.structures import Structures
 from ..readers.front import rebatched
 from ..similarity.means import blas_threads
-from .algebra import add_gram, on_threads, transform_rows
+from .algebra import add_gram, factorize, on_threads, transform_rows
 from .basis import Atoms, Basis
 from .slopes import TILE, Lines, add_slopes
 from .targets import Targets, volumes
@@ -183,10 +183,9 @@ class Sums:
         """None if rounding errors in the sums outweigh the regularisation."""
         matrix = self.gram[:-1, :-1].copy(order="F")
         matrix[np.diag_indices(len(matrix))] += regularization
-        factor, failed = lapack.dpotrf(matrix, lower=True, clean=False, overwrite_a=True)
-        if failed:
+        if not factorize(matrix):
             return None
-        return Solution(cho_solve((factor, True), self.gram[-1, :-1], check_finite=False), factor)
+        return Solution(cho_solve((matrix, True), self.gram[-1, :-1], check_finite=False), matrix)
 
     def prior_variance(self, weights: np.ndarray, regularization: float) -> float:
         """The variance of an atom's energy that makes the labels most likely."""

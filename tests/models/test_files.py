@@ -146,3 +146,12 @@ def test_pictures(training, fixed_model, alloys, tmp_path):
     printed = run("plot", "learning-curve", training, "-o", "b.svg", "--sizes=5,20", *OPTIONS)
     assert [line.split()[0] for line in printed.splitlines()[1:]] == ["5"] * 3 + ["20"] * 3
     assert "training structures" in (tmp_path / "b.svg").read_text()
+
+
+def test_a_resumed_part_may_lack_a_label_altogether(training, alloys):
+    fa.write("energies.xyz", alloys[30:60].replace(atom_properties={}))
+    files, settings = ["energies.xyz", training], LABELS | FIXED
+    for shard in ("1/2", "0/2"):
+        fa.fit(METALS, files, parts="sums", part_atoms=50, shard=shard, **settings)
+    in_parts = fa.fit(METALS, files, parts="sums", part_atoms=50, **settings)
+    assert_same_model(in_parts, fa.fit(METALS, files, **settings), alloys[90:])
