@@ -22,7 +22,7 @@ _LINES = 1 << 16  # that are turned to text at a time
 
 def _cells(column: np.ndarray) -> Iterable[object]:
     if column.dtype.kind == "f":
-        return (f"{value:.9g}" for value in column.tolist())
+        return map(str, column) if column.dtype == np.float32 else column.tolist()
     if column.dtype.kind in "iu":
         return column.tolist()
     # A spreadsheet would run an id that starts like a formula.
