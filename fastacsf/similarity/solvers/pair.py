@@ -11,7 +11,7 @@ from ...simd.memory import broadcast, lane, load, store
 from ...simd.vectors import Vec, lane_numbers, lane_sum, width_of
 
 LANES = width_of(np.float64)
-VECTORS = 9  # of scratch, each with room for the atoms of both structures
+VECTORS = 15  # of scratch, each with room for the atoms of both structures
 ABSENT = -1e300
 """The similarity in the lanes past a row's end."""
 

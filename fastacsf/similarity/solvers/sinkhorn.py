@@ -31,10 +31,12 @@ from ...simd.memory import (
     store,
 )
 from ...simd.vectors import Vec, traced
+from .anderson import RESIDUAL, UPDATE, extrapolate
 from .pair import LANES, Pair, add_scaled, before, dot, fill, total
 
 # Rows of `pair.vectors`. The last five serve only Newton's method.
 _G, _U, _V, _COLUMN_SUMS, _STEP, _OLD_U, _OLD_V, _COUPLING_ROW, _LEAKS = range(9)
+_HISTORY = 9  # the rows from here on are Anderson's
 
 _DIRECT_SPREAD = 60.0  # of C/α, up to which no warm start from a larger α is needed
 _COOLING = 0.2  # the factor on α from one stage to the next
@@ -45,6 +47,8 @@ _NEGLIGIBLE_WEIGHT = 1e-17  # lost to rounding in a sum of weights that is about
 _ROUNDING = 1e-13  # of a sum over all atoms: no smaller error or loss can be told from none
 _LARGEST_SCALING = 1e12  # its square times an entry of K that was flushed to zero is negligible
 _LIFT = 63  # bits by which K is raised, so that it uses the whole range of a float32
+_WORTH_ACCELERATING = 2500  # entries of C, above which a step's logarithms are negligible
+_MOST_LEAPS, _MOST_SETBACKS = 200, 6  # before plain and Newton steps, which are sure, take over
 _LARGEST_RADIUS = 64.0  # of a Newton step in ln v, whose exponential must stay far from overflow
 
 
@@ -218,8 +222,52 @@ def _newton_step(pair: Pair, error: float, radius: float) -> float:
 
 
 @jit
+def _leap(pair: Pair, known: int) -> bool:
+    """Like `_balance_columns`, but extrapolated from `known` earlier steps."""
+    v, sums, history = pair.vectors[_V], pair.vectors[_COLUMN_SUMS], pair.vectors[_HISTORY:]
+    for at in range(0, pair.m, LANES):
+        inside = before(pair.m, at, v)
+        residual = where(inside, -log(maximum(pair.m * load(sums, at), 1 / _LARGEST_SCALING)), 0)
+        store(history, (RESIDUAL, at), residual)
+        store(history, (UPDATE, at), where(inside, log(load(v, at)) + residual, 0))
+    extrapolate(history, pair.m, known)
+    extreme = broadcast(v, 0)
+    for at in range(0, pair.m, LANES):
+        store(v, at, exp(load(history, (UPDATE, at))))
+        extreme = maximum(abs(load(history, (UPDATE, at))), extreme)
+    return lane(lane_max(extreme), 0) > math.log(_LARGEST_SCALING)
+
+
+@jit
+def _accelerate(pair: Pair, alpha: float, tolerance: float, budget: int) -> tuple[int, bool]:
+    """Anderson's steps, for as long as they help. Returns how many, and whether they converged."""
+    for row in range(_HISTORY, len(pair.vectors)):  # no earlier pair may leave a trace
+        fill(pair.vectors[row], pair.m, 0.0, 0.0)
+    steps = known = setbacks = 0
+    previous = math.inf
+    while steps < min(budget, _MOST_LEAPS) and setbacks < _MOST_SETBACKS:
+        error = _balance_rows(pair)
+        if error <= tolerance:
+            return steps, True
+        if error > 2 * previous:
+            known, setbacks = 0, setbacks + 1
+        steps, previous = steps + 1, error
+        if _leap(pair, known):
+            _rebuild(pair, alpha, alpha)
+            known = 0
+        else:
+            known += 1
+    return steps, False
+
+
+@jit
 def _converge(pair: Pair, alpha: float, tolerance: float, budget: int) -> int:
     """Iterate at one α. Returns what is left of the budget, which is negative on failure."""
+    if pair.n * pair.m > _WORTH_ACCELERATING:
+        steps, converged = _accelerate(pair, alpha, tolerance, budget)
+        budget -= steps
+        if converged:
+            return budget
     # About as many plain steps as two Newton steps cost.
     patience = 10 + pair.m * (1 + pair.m // pair.n) // 2
     checkpoint, radius = math.inf, 2.0
