@@ -2,9 +2,13 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import ase.io
@@ -12,10 +16,13 @@ import h5py
 import numpy as np
 
 import fastacsf as fa
+from fastacsf.pipeline.recipe import Recipe
+from fastacsf.pipeline.summary import Summary
+from fastacsf.readers.front import rebatched
 
 from . import inputs, peers
 from .features import ANI2X
-from .harness import Row, case, command, seconds
+from .harness import Row, case, command, job_case, seconds
 
 
 @contextmanager
@@ -37,37 +44,22 @@ def plain_write(path, size):
 
 
 def job(source, output, *options):
-    """The better of two runs' time, the peak memory, and the output's size."""
-    runs = []
-    for _ in range(2):
-        elapsed, peak = command("featurize", source, "-o", output, "--threads", 2, *options)
-        size = sum(
-            path.stat().st_size for path in ([output] if output.is_file() else output.iterdir())
-        )
-        output.unlink() if output.is_file() else shutil.rmtree(output)
-        runs.append((elapsed, peak, size))
-    return min(runs)
+    """The time, the peak memory, and the output's size."""
+    elapsed, peak = command("featurize", source, "-o", output, "--threads", 2, *options)
+    size = sum(path.stat().st_size for path in ([output] if output.is_file() else output.iterdir()))
+    output.unlink() if output.is_file() else shutil.rmtree(output)
+    return elapsed, peak, size
 
 
-def job_row(name, acsf, source, output, structures):
-    acsf.save(config := output.with_name("acsf.json"))
-    elapsed, peak, size = job(source, output, "--config", config)
-    sample = inputs.qm9_sample(10_000)
-    out = acsf.compute(sample).values
-    compute = (
-        "compute",
-        seconds(lambda: acsf.compute(sample, out=out, threads=2)) * structures / len(sample),
-    )
-    write = "write", min(plain_write(output.with_name("plain"), size) for _ in range(2))
+def job_row(name, source, output, *options, repeats=2):
+    """Beside a plain write of as many bytes."""
+    runs, writes = [], []
+    for _ in range(repeats):
+        runs.append(job(source, output, *options))
+        writes.append(plain_write(output.with_name("plain"), runs[-1][2]))
+    elapsed, peak, size = min(runs)
     note = f"{size / 1e9:.1f} GB written, {peak / 1e6:.0f} MB of memory"
-    return Row(
-        f"{name}, two threads",
-        "CLI",
-        "",
-        elapsed,
-        limit=max(compute, write, key=lambda limit: limit[1]),
-        note=note,
-    )
+    return Row(name, "CLI", "", elapsed, limit=("write", min(writes)), note=note)
 
 
 def usual_job(source, output, acsf, count):
@@ -85,42 +77,105 @@ def usual_job(source, output, acsf, count):
     return (time.perf_counter() - start) / count
 
 
-@case
-def million_molecules():
-    acsf = fa.ACSF(inputs.QM9_SPECIES, fa.ACSF.ani1x().terms)
+@job_case
+def million_molecules(count=1_000_000):
+    """The dense file takes 73 GB."""
+    source = inputs.repeated_qm9_file(count)
     with scratch() as folder:
-        each = usual_job(inputs.repeated_qm9_file(5000), folder / "usual.h5", acsf, 5000)
-        for count, output in ((100_000, "out.h5"), (1_000_000, "out.h5"), (1_000_000, "out")):
-            name = (
-                f"{count:,} molecules, ANI-1x grid, XYZ to {'a file' if '.' in output else 'parts'}"
-            )
-            row = job_row(name, acsf, inputs.repeated_qm9_file(count), folder / output, count)
-            row.peer, row.floor = (
-                ("ASE + TorchANI + h5py", each * count),
-                "1.5× the limit; 1 GB" * (count > 1e5),
-            )
-            yield row
+        each = usual_job(inputs.repeated_qm9_file(5000), folder / "usual.h5", ANI2X, 5000)
+        for name, output, *options in [
+            ("a dense file", "out.h5"),
+            ("a sparse file", "out.h5", "--sparse"),
+            ("sparse parts", "out", "--sparse"),
+            ("a pooled file", "out.h5", "--pool", "sum"),
+        ]:
+            name = f"{count:,} molecules, ANI-2x, XYZ to {name}"
+            row = job_row(name, source, folder / output, "--preset", "ani2x", *options, repeats=1)
+            yield replace(row, peer=("ASE + TorchANI + h5py", each * count))
 
 
-@case
+@job_case
 def all_of_qm9():
     with scratch() as folder:
-        plain = job_row(
-            "All of QM9, ANI-2x", ANI2X, inputs.qm9_file(), folder / "out.h5", len(inputs.qm9())
-        )
-        plain.floor = "1 GB"
-        yield plain
-        elapsed, _, size = job(
-            inputs.qm9_file(), folder / "out.h5", "--preset", "ani2x", "--compress"
-        )
-        smaller = len(inputs.qm9().numbers) * 4 * ANI2X.n_features / size
-        note = f"{smaller:.2f}× smaller, {plain.ours / elapsed:.2f}× as fast"
-        yield Row(
-            "The same with `--compress`", "CLI", "", elapsed, note=note, floor="4× smaller; faster"
-        )
+        for options in ((), ("--compress",), ("--sparse",), ("--sparse", "--compress")):
+            name = f"The same with `{' '.join(options)}`" if options else "All of QM9, ANI-2x"
+            yield job_row(name, inputs.qm9_file(), folder / "out.h5", "--preset", "ani2x", *options)
 
 
-@case
+_LAZILY = """
+import sys, time, fastacsf as fa
+start = time.perf_counter()
+fa.ACSF.ani2x().lazy(fa.read(sys.argv[1]), threads=2).statistics()
+print(time.perf_counter() - start, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
+@job_case
+def lazy_rows(count=1_000_000):
+    script = [sys.executable, "-c", _LAZILY, inputs.repeated_qm9_file(count)]
+    elapsed, peak = map(float, subprocess.check_output(script).split())
+    name = f"{count:,} molecules, ANI-2x, from XYZ to the statistics of lazy rows"
+    yield Row(name, "Python", "", elapsed, note=f"{peak / 1e3:.0f} MB of memory", floor="1.5 GB")
+
+
+def cpu_seconds(run):
+    """Of this process, and of its children."""
+    before = os.times()
+    run()
+    used = np.subtract(os.times(), before)
+    return used[:2].sum(), used[2:4].sum()
+
+
+@job_case
+def serial_shares(count=1_000_000):
+    """What cannot be shared between cores, as a share of a job's CPU time."""
+    molecules = inputs.repeated_qm9_file(count)
+    with scratch() as folder:
+        fa.write(box := folder / "box.xyz", inputs.water(70, 70, 70))
+        for kind, options in (("sparse", {"sparse": True}), ("pooled", {"pool": "sum"})):
+            run = partial(fa.featurize, acsf=ANI2X, overwrite=True, **options)
+            run(box, folder / "a.h5")  # compiles
+            # Eight threads start four workers, however few cores there are.
+            parent, workers = cpu_seconds(partial(run, molecules, folder / kind, threads=8))
+            shutil.rmtree(folder / kind)
+            note = f"{parent / (parent + workers):.1%} of it in the process that hands out parts"
+            yield Row(
+                f"CPU time of {count:,} molecules to {kind} parts",
+                "Python",
+                "",
+                parent + workers,
+                note=note,
+                floor="3%",
+            )
+            for name, source in (
+                (f"{count:,} molecules", molecules),
+                ("a box of 1,029,000 atoms", box),
+            ):
+                total, _ = cpu_seconds(partial(run, source, folder / "a.h5", threads=1))
+                reading, _ = cpu_seconds(lambda source=source: sum(map(len, fa.iread(source))))
+                computing = sum(
+                    cpu_seconds(partial(stage, batch, options))[0] for batch in fa.iread(source)
+                )
+                writing = total - reading - computing
+                note = f"reading {reading / total:.0%}, checksums and writing {writing / total:.0%}"
+                yield Row(
+                    f"CPU time of {name} to a {kind} file",
+                    "Python",
+                    "",
+                    total,
+                    note=note,
+                    floor="3%",
+                )
+
+
+def stage(batch, options):
+    """A job's computing, with nothing written."""
+    for some in rebatched([batch], 8192):
+        for _ in Recipe.of(ANI2X, **options).compute(some, 1, Summary()):
+            pass
+
+
+@job_case
 def start_up():
     with scratch() as folder:
         arguments = (
@@ -151,6 +206,7 @@ def shuffled_reads():
         for name, output, options in [
             ("one file", "a.h5", {}),
             ("a compressed file", "b.h5", {"compress": True}),
+            ("a sparse file", "s.h5", {"sparse": True}),
             ("1,000 parts", "c", {"part_atoms": 190}),
         ]:
             fa.featurize(sample, folder / output, ANI2X, **options)

@@ -13,18 +13,33 @@ CASES = []
 
 def case(function):
     """Register a generator of `Row`s."""
+    function.retained_heap = True
     CASES.append(function)
     return function
 
 
+def job_case(function):
+    """Like `case`, but with the default allocator, since it measures memory or whole commands."""
+    case(function).retained_heap = False
+    return function
+
+
+def in_turn(*runs, budget=0.6, most=1000):
+    """The fastest time of each. They take turns, so that a noisy moment hits all of them."""
+    rounds, began = [], time.perf_counter()
+    while len(rounds) < 2 or (
+        time.perf_counter() - began < budget * len(runs) and len(rounds) < most
+    ):
+        rounds.append([])
+        for run in runs:
+            start = time.perf_counter()
+            run()
+            rounds[-1].append(time.perf_counter() - start)
+    return np.min(rounds, axis=0).tolist()
+
+
 def seconds(run, budget=0.6, most=1000):
-    """The fastest of several runs, after one to warm up if that is affordable."""
-    times, began = [], time.perf_counter()
-    while len(times) < 2 or (time.perf_counter() - began < budget and len(times) < most):
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
-    return min(times)
+    return in_turn(run, budget=budget, most=most)[0]
 
 
 def agree(ours, theirs, tolerance):
@@ -51,6 +66,8 @@ def command(*arguments, environment=None):
 
 
 def duration(value):
+    if value >= 300:
+        return f"{value / 3600:,.1f} h" if value >= 7200 else f"{value / 60:.0f} min"
     scale, unit = next(
         ((s, u) for s, u in ((1, "s"), (1e3, "ms"), (1e6, "µs")) if value * s >= 1), (1e9, "ns")
     )
@@ -71,18 +88,15 @@ class Row:
     floor: str = ""
     note: str = ""
 
-    HEADER = (
-        "| Job | Interface | fastacsf | Peer | Speed-up | Floor | Over the limit "
-        "| Two threads |\n"
-        "|---|---|---|---|---|---|---|---|"
-    )
+    TITLES = ("Job", "Interface", "fastacsf", "Peer", "Speed-up", "Over the limit", "Two threads")
+    HEADER = f"| {' | '.join(TITLES)} |"
 
     @property
     def speed_up(self):
         return self.peer[1] / self.ours
 
-    def __str__(self):
-        cells = [
+    def cells(self):
+        return [
             self.job,
             self.interface,
             duration(self.ours)
@@ -90,11 +104,12 @@ class Row:
             + (f"; {self.note}" if self.note else ""),
             f"{self.peer[0]} {duration(self.peer[1])}" if self.peer else "",
             f"**{self.speed_up:,.{int(self.speed_up < 100)}f}×**" if self.peer else "",
-            self.floor,
             f"{self.ours / self.limit[1]:.2f}× {self.limit[0]}" if self.limit else "",
             f"{self.ours / self.two_threads:.2f}×" if self.two_threads else "",
         ]
-        return f"| {' | '.join(cells)} |"
+
+    def __str__(self):
+        return f"| {' | '.join(self.cells())} |"
 
 
 def processor():

@@ -27,6 +27,24 @@ DRUGS = (
 PEPTIDES = ("GAVL", "MKTAYI", "ACDEFGHIK", "LMNPQRSTVWYA", "MQIFVKTLTGKTITLEV")
 
 
+SOURCES = {
+    "1hz5.pdb": "dataset/pdb/1hz5.pdb of github.com/aiqm/torchani",
+    "md17_ethanol_2000.npz": "tests/test_data/ethanol.npz of github.com/thorben-frank/mlff",
+    "n2p2_water": "examples/nnp-predict/H2O_RPBE-D3 of github.com/CompPhysVienna/n2p2",
+}
+
+
+class MissingInputError(Exception):
+    pass
+
+
+def public(name):
+    """A file or folder that others published, which whoever runs this has to fetch."""
+    if not (DATA / name).exists():
+        raise MissingInputError(f"copy {SOURCES[name]} to {DATA / name}")
+    return DATA / name
+
+
 def qm9_file():
     if not (path := DATA / "qm9.xyz").exists():
         DATA.mkdir(exist_ok=True)

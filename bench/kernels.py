@@ -2,6 +2,7 @@
 
 import tempfile
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from dscribe import kernels as dscribe
@@ -11,7 +12,7 @@ from fastacsf import dscribe as drop_in
 
 from . import inputs, peers
 from .features import ANI2X, behler
-from .harness import Row, agree, case, command, seconds
+from .harness import Row, agree, case, command, in_turn, job_case, seconds
 
 REMATCH, BEST = fa.REMatchKernel(0.1, metric="linear"), fa.BestMatchKernel(metric="linear")
 
@@ -35,37 +36,39 @@ def product_limit(features, rows=None):
 
 
 def kernel_row(job, kernel, features, peer, floor="5×"):
-    one, two = (
-        seconds(lambda n=n: kernel(features, threads=n)) / triangle(len(features)) for n in (1, 2)
+    """`peer` is a name, a call, and how many pairs that call solves."""
+    name, run, pairs = peer
+    *ours, theirs = in_turn(*(lambda n=n: kernel(features, threads=n) for n in (1, 2)), run)
+    one, two = (took / triangle(len(features)) for took in ours)
+    return Row(
+        job, "Python", "pair", one, (name, theirs / pairs), product_limit(features), two, floor
     )
-    return Row(job, "Python", "pair", one, peer, product_limit(features), two, floor)
 
 
 def by_dscribe(theirs, kernel, features, tolerance=1e-3):
     # At its default threshold DScribe stops early, and is only this close.
     rows = list(features[:30])
     agree(kernel(rows), theirs.create(rows), tolerance)
-    return "DScribe", seconds(lambda: theirs.create(rows)) / triangle(len(rows))
+    return "DScribe", lambda: theirs.create(rows), triangle(len(rows))
 
 
 def by_pot(kernel, X, Y):
     run = peers.pot(X, Y, getattr(kernel, "alpha", 0))
     agree(replace(kernel, normalize=False)(X, Y), run(), 1e-6)
-    return "POT", seconds(run) / (len(X) * len(Y))
+    return "POT", run, len(X) * len(Y)
 
 
 @case
 def molecules():
     features = unit_rows(behler(), inputs.qm9_sample(600))
     peer = by_dscribe(dscribe.REMatchKernel(0.1), REMATCH, features)
-    yield (row := kernel_row("REMatch, α = 0.1, QM9", REMATCH, features, peer, "50×"))
+    yield kernel_row("REMatch, α = 0.1, QM9", REMATCH, features, peer, "50×")
     agree(REMATCH(features[:200]), (run := peers.batched_sinkhorn(features[:200], 0.1))(), 1e-5)
-    yield replace(
-        row, job="The same", peer=("batched PyTorch", seconds(run) / triangle(200)), floor="4×"
-    )
+    yield kernel_row("The same", REMATCH, features, ("batched PyTorch", run, triangle(200)), "4×")
     rows = list(features)
-    ours = seconds(lambda: drop_in.REMatchKernel(0.1).create(rows)) / triangle(len(rows))
-    yield Row("The same", "drop-in", "pair", ours, peer, floor="5×")
+    ours, theirs = in_turn(lambda: drop_in.REMatchKernel(0.1).create(rows), peer[1])
+    ours, theirs = ours / triangle(len(rows)), ("DScribe", theirs / peer[2])
+    yield Row("The same", "drop-in", "pair", ours, theirs, floor="5×")
 
     sharp = replace(REMATCH, alpha=0.01)
     peer = by_dscribe(dscribe.REMatchKernel(0.01), sharp, features, 1e-2)
@@ -91,9 +94,12 @@ def molecules():
         floor="one product",
     )
 
-    one, two = (seconds(lambda n=n: REMATCH(many[:1], many, n)) / len(many) for n in (1, 2))
     rows, theirs = list(many[:300]), dscribe.REMatchKernel(0.1)
-    peer = "DScribe", seconds(lambda: theirs.create(rows[:1], rows)) / len(rows)
+    one, two, peer = in_turn(
+        *(lambda n=n: REMATCH(many[:1], many, n) for n in (1, 2)),
+        lambda: theirs.create(rows[:1], rows),
+    )
+    one, two, peer = one / len(many), two / len(many), ("DScribe", peer / len(rows))
     yield Row("REMatch, one against 8,000", "Python", "pair", one, peer, None, two, "5×")
 
 
@@ -122,14 +128,14 @@ def large_structures():
             ("REMatch, α = 0.01", replace(REMATCH, alpha=0.01)),
         ):
             raw = replace(kernel, normalize=False)
-            one, two = (
-                seconds(lambda n=n, raw=raw, X=X, Y=Y: raw(X, Y, n)) / count**2 for n in (1, 2)
-            )
-            peer, job = by_pot(kernel, X[:2], Y[:2]), f"{name}, {len(boxes[0]):,} atoms"
+            _, run, pairs = by_pot(kernel, X[:2], Y[:2])
+            *ours, theirs = in_turn(*(partial(raw, X, Y, n) for n in (1, 2)), run)
+            one, two = (took / count**2 for took in ours)
+            peer, job = ("POT", theirs / pairs), f"{name}, {len(boxes[0]):,} atoms"
             yield Row(job, "Python", "pair", one, peer, product_limit(features), two, "5×")
 
 
-@case
+@job_case
 def large_matrix():
     with tempfile.TemporaryDirectory(dir=inputs.DATA) as folder:
         fa.featurize(inputs.qm9_sample(10_000), f"{folder}/f.h5", behler())

@@ -12,11 +12,11 @@ import fastacsf as fa
 from . import inputs
 from .features import ANI2X
 from .files import scratch
-from .harness import Row, agree, case, seconds
+from .harness import Row, agree, case, in_turn
 
 
 def streaming(path, **options):
-    return seconds(lambda: sum(len(batch) for batch in fa.iread(path, **options)))
+    return lambda: sum(len(batch) for batch in fa.iread(path, **options))
 
 
 def xyz_peers(path):
@@ -51,20 +51,19 @@ def xyz():
                 "energy,forces",
             ),
         ]:
-            expected, megabytes = fa.read(small).positions, large.stat().st_size / 1e6
-            ours, labelled = (streaming(large, keep=names) / megabytes for names in ((), keep))
-            for name, run in xyz_peers(small).items():
+            peers, expected = xyz_peers(small), fa.read(small).positions
+            for run in peers.values():
                 agree(np.concatenate(run()), expected, 1e-12)
-                peer = name, seconds(run) / (small.stat().st_size / 1e6)
-                if name == "ASE":
-                    yield Row(job, "Python", "MB", ours, peer, floor="100×")
-                yield Row(
-                    "The same, keeping every label" if name == "ASE" else "The same",
-                    "Python",
-                    "MB",
-                    labelled,
-                    peer,
-                )
+            plain, labelled, *times = in_turn(
+                streaming(large), streaming(large, keep=keep), *peers.values()
+            )
+            ours, theirs = (path.stat().st_size / 1e6 for path in (large, small))
+            by_ase, *others = [
+                (name, took / theirs) for name, took in zip(peers, times, strict=True)
+            ]
+            yield Row(job, "Python", "MB", plain / ours, by_ase, floor="100×")
+            fastest = min(others, key=lambda peer: peer[1])
+            yield Row("The same, keeping every label", "Python", "MB", labelled / ours, fastest)
 
 
 def write_other_formats(folder, sample):
@@ -136,8 +135,8 @@ def other_formats():
     with scratch() as folder:
         for job, name, by_ase, options in write_other_formats(folder, inputs.qm9_sample(5000)):
             atoms = len(fa.read(folder / name, **options).numbers)
-            peer = by_ase and ("ASE", seconds(by_ase) / atoms)
-            yield Row(job, "Python", "atom", streaming(folder / name, **options) / atoms, peer)
+            ours, theirs = in_turn(streaming(folder / name, **options), by_ase or int, budget=0.3)
+            yield Row(job, "Python", "atom", ours / atoms, by_ase and ("ASE", theirs / atoms))
 
 
 def write_dump(path, box, frames, shuffled):
@@ -167,8 +166,10 @@ def lammps_dumps(frames=200):
             write_dump(path := folder / "a.lammpstrj", box, frames, shuffled)
             agree(fa.read(path, types=types).positions, np.concatenate(by_chemfiles(path)), 1e-12)
             atoms = frames * len(box)
-            peer = "chemfiles", seconds(lambda path=path: by_chemfiles(path)) / atoms
-            yield Row(job, "Python", "atom", streaming(path, types=types) / atoms, peer, floor="2×")
+            ours, theirs = in_turn(streaming(path, types=types), lambda p=path: by_chemfiles(p))
+            yield Row(
+                job, "Python", "atom", ours / atoms, ("chemfiles", theirs / atoms), floor="2×"
+            )
 
 
 @case
@@ -176,7 +177,11 @@ def writing(count=5000):
     structures = inputs.qm9_sample(count)
     images, atoms = structures.to_ase(), len(structures.numbers)
     with scratch() as folder:
-        ours = seconds(lambda: fa.write(folder / "a.xyz", structures, overwrite=True))
+        ours, theirs = in_turn(
+            lambda: fa.write(folder / "a.xyz", structures, overwrite=True),
+            lambda: ase.io.write(folder / "b.xyz", images),
+        )
         agree(fa.read(folder / "a.xyz").positions, structures.positions, 0)
-        peer = "ASE", seconds(lambda: ase.io.write(folder / "b.xyz", images)) / atoms
-        yield Row("Writing extended XYZ, QM9", "Python", "atom", ours / atoms, peer)
+        yield Row(
+            "Writing extended XYZ, QM9", "Python", "atom", ours / atoms, ("ASE", theirs / atoms)
+        )

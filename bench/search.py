@@ -21,7 +21,7 @@ from scipy.spatial.transform import Rotation
 import fastacsf as fa
 
 from . import inputs
-from .harness import Row, case, seconds
+from .harness import Row, case, in_turn, job_case
 
 ANI2X = fa.ACSF.ani2x()
 REMATCH, BEST, AVERAGE = fa.REMatchKernel(), fa.BestMatchKernel(), fa.AverageKernel()
@@ -104,15 +104,15 @@ def three_searches(name, structures, count=5000, floors=("", "", ""), threads=1)
     )
 
 
-@case
+@job_case
 def search_qm9(size=133_885, threads=1):
     yield from three_searches(
         "of QM9", inputs.qm9_sample(size), 5000, ("30×", "500×", "80×"), threads
     )
 
 
-def search_million(size=1_000_000, threads=1):
-    """Too long for the whole table."""
+@job_case
+def search_million(size=1_000_000, threads=2):
     structures = fa.read(inputs.repeated_qm9_file(size))
     inputs.qm9.cache_clear()
     yield from three_searches("rattled molecules", structures, threads=threads)
@@ -120,8 +120,8 @@ def search_million(size=1_000_000, threads=1):
 
 @case
 def search_frames(size=2000, threads=1):
-    if (path := inputs.SHARED / "files/md17_ethanol_2000.npz").exists():
-        yield from three_searches("MD frames", fa.read(path)[:size], 200, threads=threads)
+    frames = fa.read(inputs.public("md17_ethanol_2000.npz"))[:size]
+    yield from three_searches("MD frames", frames, 200, threads=threads)
 
 
 def numpy_loop(vectors, count):
@@ -134,23 +134,24 @@ def numpy_loop(vectors, count):
 
 
 @case
-def search_by_vectors(size=40_000, threads=1):
+def search_by_vectors(size=20_000, threads=1):
     from skmatter.sample_selection import FPS
     from threadpoolctl import threadpool_limits
 
-    rows, count = ANI2X.compute(inputs.qm9_sample(size)), min(2000, size // 4)
+    rows, count = ANI2X.compute(inputs.qm9_sample(size)), min(1000, size // 4)
     few, kernel = rows[: size // 18], fa.AverageKernel(metric="linear")
     for job, X, vectors in (
         (f"the average kernel, of {size:,} of QM9", rows, rows.pool()),
         (f"atom, of {len(few.values):,}", fa.Environments(few), few.values),
     ):
+        units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
         with threadpool_limits(threads):
-            ours = seconds(
-                lambda X=X: fa.farthest_points(kernel, X, count, threads=threads), most=2
+            ours, loop, theirs = in_turn(
+                lambda X=X: fa.farthest_points(kernel, X, count, threads=threads),
+                lambda v=vectors: numpy_loop(v, count),
+                lambda u=units: FPS(n_to_select=count, initialize=0).fit(u),
+                most=2,
             )
-            loop = seconds(lambda v=vectors: numpy_loop(v, count), most=2)
-            units = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-            theirs = seconds(lambda u=units: FPS(n_to_select=count, initialize=0).fit(u), most=2)
         job = f"{count:,} farthest points by {job}"
         yield Row(job, "Python", "", ours, ("float32 NumPy loop", loop), floor="1×")
         yield Row("The same", "Python", "", ours, ("scikit-matter", theirs), floor="2×")
@@ -161,8 +162,11 @@ def one_against_many(size=8000, threads=1):
     rows = ANI2X.compute(inputs.qm9_sample(size), sparse=True)
     for name, kernel in (("", REMATCH), (", not normalised", fa.REMatchKernel(normalize=False))):
         left, right = rows[:200], rows[-200:]
-        full = seconds(lambda k=kernel, X=left, Y=right: k(X, Y, threads)) / len(left) ** 2
-        ours = seconds(lambda k=kernel: k(rows[:1], rows, threads)) / size
+        full, ours = in_turn(
+            lambda k=kernel, X=left, Y=right: k(X, Y, threads),
+            lambda k=kernel: k(rows[:1], rows, threads),
+        )
+        full, ours = full / len(left) ** 2, ours / size
         job = f"REMatch, one against {size:,} sparse{name}"
         yield Row(job, "Python", "pair", ours, limit=("a full matrix", full))
 
