@@ -17,7 +17,8 @@ LAYERS = [
     {"readers", "writers"},
     {"pipeline"},
     {"models"},
-    {"dscribe", "sklearn", "torch", "torchani", "plot", "extend"},
+    {"dscribe", "sklearn", "torch", "plot", "extend"},
+    {"torchani"},
     {"cli"},
     {"__init__", "__main__"},
 ]
