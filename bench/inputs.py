@@ -141,18 +141,15 @@ def with_forces(count):
 
 def repeated_qm9_file(count):
     """QM9, repeated and rattled up to `count` molecules."""
-    from fastacsf.data.elements import SYMBOLS
+    rng = np.random.default_rng(0)
+
+    def batches():
+        for start in range(0, count, 10_000):
+            batch = qm9()[np.arange(start, min(start + 10_000, count)) * 7919 % len(qm9())]
+            yield fa.Structures(
+                batch.numbers, rng.normal(batch.positions, 0.02).round(8), batch.offsets
+            )
 
     if not (path := DATA / f"qm9x{count}.xyz").exists():
-        rng = np.random.default_rng(0)
-        with path.open("w") as file:
-            for start in range(0, count, 10_000):
-                batch = qm9()[np.arange(start, min(start + 10_000, count)) * 7919 % len(qm9())]
-                points = (batch.positions + rng.normal(0, 0.02, batch.positions.shape)).tolist()
-                lines = [
-                    f"{SYMBOLS[z]:2} {x:14.8f} {y:14.8f} {w:14.8f}\n"
-                    for z, (x, y, w) in zip(batch.numbers, points, strict=True)
-                ]
-                for first, last in zip(batch.offsets[:-1], batch.offsets[1:], strict=True):
-                    file.write(f"{last - first}\n\n{''.join(lines[first:last])}")
+        fa.write(path, batches())
     return path
