@@ -142,6 +142,11 @@ class Rows(ABC):
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    @property
+    def shape(self) -> tuple[int, None, int]:
+        """(structures, atoms, F), with None for the axis that varies."""
+        return len(self), None, self.n_features
+
     def __repr__(self) -> str:
         shape = int(self.offsets[-1]), self.n_features
         return f"<{type(self).__name__}: {len(self)} structures, {shape} {self.dtype}>"
@@ -166,6 +171,8 @@ class Rows(ABC):
         return np.array(indices, np.int64).reshape(wanted.shape) if wanted.ndim else indices[0]
 
     def _selection(self, index: ragged.Index) -> ragged.Selection:
+        if isinstance(index, tuple) and len(index) == 2 and index[1] is Ellipsis:
+            index = index[0]  # as scikit-learn splits whatever has a shape
         if not isinstance(index, slice | int) and np.asarray(index).dtype.kind in "UT":
             index = self.index_of(index)
         return ragged.selection(index, len(self))

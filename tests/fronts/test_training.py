@@ -28,7 +28,7 @@ def test_transformer_in_a_grid_search(qm9):
 
     transformer = ACSFTransformer("qml", species=list("HCNOF"))
     grid = {"acsftransformer__pool": ["mean", "sum"], "acsftransformer__parameters": [{"nRs2": 8}]}
-    for structures in (qm9, qm9.to_ase()):
+    for structures in (qm9, qm9.to_ase(), fa.ACSF.qml(list("HCNOF"), nRs2=8).lazy(qm9)):
         search = GridSearchCV(
             make_pipeline(clone(transformer), Ridge()), grid, cv=2, error_score="raise"
         )
