@@ -1,6 +1,7 @@
 """What carries over to a new job from feature files, as its inputs or as the folder it extends."""
 
-from collections.abc import Iterable, Sequence
+import logging
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
@@ -14,6 +15,8 @@ from ..store.dataset import Dataset
 from ..store.file import is_ours
 from ..store.manifest import is_manifest
 
+logger = logging.getLogger("fastacsf")
+
 
 def is_output(path: str | PathLike[str]) -> bool:
     with suppress(InputError):  # whoever reads it will say what is wrong
@@ -23,19 +26,30 @@ def is_output(path: str | PathLike[str]) -> bool:
 
 class Inherited(NamedTuple):
     descriptors: tuple[ACSF, ...] = ()
-    labels: tuple[str, ...] = ()
+    shared_labels: tuple[str, ...] = ()
+    unshared_labels: Collection[str] = ()
 
     @classmethod
     def of(cls, paths: Sequence[str | PathLike[str]]) -> "Inherited":
         """Nothing, unless all of the paths are feature files or folders."""
         if not paths or not all(map(is_output, paths)):
             return cls()
-        descriptors, labels = list[ACSF](), list[str]()
+        descriptors, labels = list[ACSF](), list[tuple[str, ...]]()
         for path in paths:
             with Dataset(path) as data:
                 descriptors.append(data.acsf)
-                labels += data.labels
-        return cls(tuple(dict.fromkeys(descriptors)), tuple(dict.fromkeys(labels)))
+                labels.append(data.labels)
+        shared = tuple(name for name in labels[0] if all(name in each for each in labels))
+        return cls(tuple(dict.fromkeys(descriptors)), shared, set().union(*labels) - set(shared))
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        if self.unshared_labels:
+            logger.warning(
+                "only some inputs have %s; to keep that too, name it in --keep with --missing nan",
+                ", ".join(sorted(self.unshared_labels)),
+            )
+        return self.shared_labels
 
     @property
     def acsf(self) -> ACSF | None:

@@ -83,3 +83,12 @@ def test_several_outputs_as_one(tmp_path, acsf, qm9, months, cli):
     fa.featurize(months[1], tmp_path / "pooled.h5", acsf, pool="sum")
     with pytest.raises(fa.InputError, match="pooled differently"):
         fa.open([outputs[0], tmp_path / "pooled.h5"])
+
+
+def test_a_label_that_only_some_inputs_have_is_named(tmp_path, acsf, months, caplog):
+    outputs = [tmp_path / "jan.h5", tmp_path / "feb.h5"]
+    for path, output, keep in zip(months, outputs, ("U0,source_id", "U0"), strict=True):
+        fa.featurize(path, output, acsf, keep=keep, pool="sum")
+    fa.featurize(outputs, tmp_path / "both.h5")
+    assert fa.open(tmp_path / "both.h5").labels == ("U0",)
+    assert "only some inputs have source_id" in caplog.text
