@@ -65,7 +65,8 @@ def _headers(batch: Structures, columns: dict[str, np.ndarray]) -> Lines:
         template += ['Lattice="', batch.cells, '" ']
     template += [f'Properties=species:S:1:pos:R:3{declared} pbc="']
     template += [Words(_FLAGS, batch.pbc @ np.array([1, 2, 4])), '"']
-    for name, values in ({"source_id": batch.ids} | _keys(batch.properties)).items():
+    ids = {} if batch.given_ids is None else {"source_id": batch.given_ids}
+    for name, values in (ids | _keys(batch.properties)).items():
         template += [f" {name}=", *_value(values)]
     return spelt([*template, "\n"])
 
