@@ -63,7 +63,8 @@ def featurize(inputs: tuple[str, ...], output: str, by_element: bool, **options:
         acsf = take_descriptor(options, inputs, inherited)
         options |= {"by_element": by_element or None, "executor": executor, "progress": True}
         done = run_featurize(inputs, output, acsf, **options)
-    shape = f"{done.rows:,} atoms × {acsf.n_features} {acsf.dtype}"
+    pooled = ", pooled" if options["pool"] else ""
+    shape = f"{done.rows:,} atoms × {acsf.n_features} {acsf.dtype}{pooled}"
     logger.info(
         "wrote %s structures (%s) to %s in %.1f s%s",
         *(f"{done.structures:,}", shape, output, time.monotonic() - began, _remarks(done)),

@@ -108,7 +108,9 @@ class Side:
         self.setup, self.rows, self.name = setup, rows, name
         self.sizes = np.diff(rows.offsets)
         if not self.sizes.all():
-            raise InputError(f"{self.describe(self.sizes.argmin())} has no atoms")
+            raise InputError(
+                f"{self.describe(self.sizes.argmin())} has no atoms, or no chosen centre"
+            )
         if self.sizes.max(initial=0) > MAX_ATOMS and not setup.by_means:
             largest = self.describe(self.sizes.argmax())
             raise InputError(f"{largest} has more than the limit of {MAX_ATOMS} atoms")
