@@ -5,7 +5,6 @@ import signal
 import sys
 import threading
 import time
-from typing import Any
 
 from ..store.sealing import discard_all_drafts
 
@@ -19,7 +18,7 @@ class Stopped(BaseException):
         self.status = 128 + number
 
 
-def _raise_stopped(number: int, _: Any) -> None:
+def _raise_stopped(number: int, _: object) -> None:
     for each in _SIGNALS:  # a second signal must not cut the clean-up short
         signal.signal(each, lambda *_: None)
     raise Stopped(number)

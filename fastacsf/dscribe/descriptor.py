@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from ..acsf import descriptor
 from ..data.elements import atomic_number
-from ..data.structures import Structures
+from ..data.structures import Structures, is_atoms
 from ..errors import InputError, check_choice, float_dtype, require
 from ..runtime.threads import default_threads
 
@@ -130,7 +130,7 @@ class ACSF:
         structures = Structures.from_ase(system, periodic=bool(self.periodic))
         if centers is None:
             return structures, None
-        lists = [centers] if hasattr(system, "positions") else list(centers)
+        lists = [centers] if is_atoms(system) else list(centers)
         if len(lists) != len(structures) or not all(c is None or np.ndim(c) == 1 for c in lists):
             raise InputError(
                 f"centers must be a list of atom indices for each of {len(structures)} systems"

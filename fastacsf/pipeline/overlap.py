@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any, TypeVar
+from typing import TypeVar
 
 Element = TypeVar("Element")
 
@@ -14,7 +14,7 @@ Element = TypeVar("Element")
 @contextmanager
 def read_ahead(items: Iterable[Element], depth: int) -> Iterator[Iterator[Element]]:
     """Iterate over `items` while a thread produces the next few."""
-    ready: queue.Queue[Any] = queue.Queue(depth)
+    ready: queue.Queue[tuple[Element] | BaseException | None] = queue.Queue(depth)
     stopping = threading.Event()
 
     def produce() -> None:
@@ -53,13 +53,13 @@ class Behind:
         self._pending: deque[Future[None]] = deque()
         self._failed = False
 
-    def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+    def _run(self, function: Callable[..., object], arguments: tuple[object, ...]) -> None:
         if not self._failed:
             self._failed = True
             function(*arguments)
             self._failed = False
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> None:
+    def call(self, function: Callable[..., object], *arguments: object) -> None:
         self._pending.append(self._thread.submit(self._run, function, arguments))
         while len(self._pending) > self._depth:
             self._pending.popleft().result()
