@@ -14,11 +14,16 @@ from ..errors import InputError
 from ..neighbors.search import Walk
 from ..runtime.scratch import frozen
 from .engine import Engine
+from .loops.bonds import Motion
 from .loops.entries import count_entries, counting_record, size_entries
 from .loops.jacobian import Entries, compute_jacobian, jacobian_record
 from .loops.jvp import compute_rates, jvp_record
 from .loops.output import copy_line
-from .loops.vjp import Pulls, compute_pulls, sum_pulls, vjp_record
+from .loops.pulls import pulls_record
+from .loops.vjp import LEASE, Pulls, compute_pulls, sum_pulls
+
+_NEIGHBORS_GUESSED = 128  # untouched room is free, and too little costs a second neighbour search
+_AT_REST = frozen(np.empty((0, 3))), frozen(np.empty((0, 3, 3)))
 
 
 def _argument(name: str, given: ArrayLike, dtype: DTypeLike, shape: tuple[int, ...]) -> np.ndarray:
@@ -28,14 +33,28 @@ def _argument(name: str, given: ArrayLike, dtype: DTypeLike, shape: tuple[int, .
     return frozen(array, dtype)
 
 
-def vjp(engine: Engine, walk: Walk, cotangent: ArrayLike) -> Gradient:
-    dtype, structures = engine.working_dtype, walk.structures
-    weights = _argument("cotangent", cotangent, dtype, (walk.n_rows, engine.n_features))
-    offsets = offsets_from(walk.count_neighbors())
-    per_pair = np.empty(offsets[-1], np.int64), np.empty((offsets[-1], 3), dtype)
-    pulls = Pulls(offsets, *per_pair, np.empty((walk.n_rows, 3, 3), dtype))
-    walk.run(compute_pulls, vjp_record(dtype), engine.plan, weights, pulls)
+def _pulls(engine: Engine, walk: Walk, cotangent: np.ndarray, motion: Motion | None) -> Pulls:
+    dtype, rows = engine.working_dtype, walk.n_rows
+    workspace = pulls_record(dtype, 1 if motion is None else 2)
+    by_row = np.full(rows, -1), np.empty(rows, np.int64), np.empty((rows, 3, 3), dtype)
+    pulls = Pulls(*by_row, np.zeros(1, np.int64), np.empty(0, np.int64), np.empty((0, 3), dtype))
+    room = rows * _NEIGHBORS_GUESSED
+    while True:
+        used = len(pulls.atoms)
+        room += walk.threads * LEASE
+        atoms, gradients = np.empty(room, np.int64), np.empty((room, 3), dtype)
+        atoms[:used], gradients[:used] = pulls.atoms, pulls.gradients
+        pulls = Pulls(*by_row, np.array([used]), atoms, gradients)
+        walk.run(compute_pulls, workspace, engine.plan, cotangent, motion or _AT_REST, pulls)
+        if pulls.leased[0] <= room:
+            return pulls
+        room = int(pulls.leased[0]) + LEASE
 
+
+def _gradient(engine: Engine, walk: Walk, cotangent: ArrayLike, motion: Motion | None) -> Gradient:
+    structures, shape = walk.structures, (walk.n_rows, engine.n_features)
+    weights = _argument("cotangent", cotangent, engine.working_dtype, shape)
+    pulls = _pulls(engine, walk, weights, motion)
     centers = np.arange(walk.n_rows) if walk.centers is None else walk.centers
     sums = Gradient(np.zeros(structures.positions.shape), np.zeros(structures.cells.shape))
     job = (pulls, frozen(walk.offsets, np.int64), centers, sums, np.zeros(1, np.int64))
@@ -43,9 +62,22 @@ def vjp(engine: Engine, walk: Walk, cotangent: ArrayLike) -> Gradient:
     return Gradient(*(total.astype(engine.dtype, copy=False) for total in sums))
 
 
-def _motion(
-    walk: Walk, velocities: ArrayLike | None, strain_rates: ArrayLike | None
-) -> tuple[np.ndarray, np.ndarray]:
+def vjp(engine: Engine, walk: Walk, cotangent: ArrayLike) -> Gradient:
+    return _gradient(engine, walk, cotangent, None)
+
+
+def hvp(
+    engine: Engine,
+    walk: Walk,
+    cotangent: ArrayLike,
+    positions: ArrayLike | None,
+    strain: ArrayLike | None,
+) -> Gradient:
+    """The rate at which `vjp` changes as each x moves at the velocity `positions` + x·`strain`."""
+    return _gradient(engine, walk, cotangent, _motion(walk, positions, strain))
+
+
+def _motion(walk: Walk, velocities: ArrayLike | None, strain_rates: ArrayLike | None) -> Motion:
     def or_still(name: str, given: ArrayLike | None, like: np.ndarray) -> np.ndarray:
         return _argument(name, np.zeros(like.shape) if given is None else given, float, like.shape)
 

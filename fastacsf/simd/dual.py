@@ -1,8 +1,14 @@
-"""Dual numbers: run a formula on them and it also gives its slopes."""
+"""Dual numbers: run a formula on them and it also gives its slopes.
+
+The value and the slopes of a dual number may be dual numbers too, which gives second derivatives.
+An inner one must then be wrapped, as `Dual(inner)`, before it meets an outer one.
+"""
 
 from __future__ import annotations
 
 from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
 
 from .lanes import NO_BRANCHES, Powers
 
@@ -22,6 +28,15 @@ class Dual(Powers):
     @staticmethod
     def of(x: Number) -> Dual:
         return x if isinstance(x, Dual) else Dual(x)
+
+    @staticmethod
+    def plain(x: Number) -> Number:
+        """The value, without slopes of any order."""
+        return Dual.plain(x.value) if isinstance(x, Dual) else x
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.value.dtype
 
     def slope(self, variable: str) -> Number:
         return self.slopes.get(variable, 0.0)
@@ -62,7 +77,8 @@ class Dual(Powers):
 
     def __rtruediv__(self, other: Number) -> Dual:
         inverse = 1.0 / self.value
-        return self.chain(inverse, -inverse * inverse) * other
+        # In two steps, since the square of the inverse may overflow where the slopes are zero.
+        return self.chain(inverse, inverse).chain(inverse, -inverse) * other
 
     def __bool__(self) -> NoReturn:
         raise TypeError(NO_BRANCHES)

@@ -45,6 +45,12 @@ def polynomial(x: Number, coefficients: Sequence[float]) -> Number:
     return reduce(lambda total, term: total * x + term, reversed(coefficients))
 
 
+def like(model: Number, x: Number) -> Number:
+    """`x`, as a vector if it is a constant and `model` is made of vectors."""
+    plain = Dual.plain(model)
+    return plain.like(x) if isinstance(plain, Lanes) and not isinstance(x, Dual) else x
+
+
 @traced
 @singledispatch
 def where(mask: Number, if_true: Number, if_false: Number) -> Number:
@@ -52,13 +58,13 @@ def where(mask: Number, if_true: Number, if_false: Number) -> Number:
         first, second = Dual.of(if_true), Dual.of(if_false)
         names = first.slopes | second.slopes
         value = where(mask, first.value, second.value)
-        like = value.like if isinstance(value, Lanes) else np.asarray
-        slopes = {n: where(mask, like(first.slope(n)), second.slope(n)) for n in names}
+        slopes = {n: where(mask, like(value, first.slope(n)), second.slope(n)) for n in names}
         return Dual(value, **slopes)
     if not isinstance(mask, Lanes):
         return np.where(mask, if_true, if_false)
-    like = (if_true if isinstance(if_true, Lanes) else if_false).like
-    return mask.wrap(mask.builder.select(mask.value, like(if_true).value, like(if_false).value))
+    model = if_true if isinstance(if_true, Lanes) else if_false
+    choices = model.like(if_true).value, model.like(if_false).value
+    return mask.wrap(mask.builder.select(mask.value, *choices))
 
 
 @traced
@@ -129,7 +135,7 @@ def _(x: Dual) -> Dual:
 
 def bounded_exp2(x: Number) -> Number:
     """For an exponent of any size. A vector's 2ˣ would wrap round where it should be huge."""
-    value = Dual.of(x).value
+    value = Dual.plain(x)
     largest = np.finfo(value.dtype if isinstance(value, Lanes) else float).maxexp // 2
     return exp2(minimum(x, largest))
 
@@ -178,7 +184,7 @@ def _cosine_over_parabola(square: Number) -> Number:
 def quarter_cosine(x: Number) -> Number:
     """cos(πx/2) for |x| ≤ 1, exactly zero at both ends."""
     if isinstance(x, Dual):
-        slope = -math.pi / 2 * quarter_cosine(1 - abs(x.value))
+        slope = -math.pi / 2 * quarter_cosine(1 - absolute(x.value))
         return x.chain(quarter_cosine(x.value), where(x < 0, -slope, slope))
     square = x * x
     if isinstance(x, Lanes):
@@ -233,8 +239,9 @@ whole_power.register(Lanes, Lanes.whole_power)
 
 @whole_power.register
 def _(x: Dual, exponent: Number) -> Dual:
-    lower = whole_power(x.value, exponent - 1)
-    return x.chain(lower * x.value, exponent * lower)
+    # The slope of a first power is a zeroth power, whose own slope a second derivative needs.
+    lower = whole_power(x.value, maximum(exponent - 1, 0))
+    return x.chain(where(exponent > 0, lower * x.value, 1), exponent * lower)
 
 
 def _lanes_power(base: Lanes, exponent: Lanes) -> Lanes:
@@ -260,6 +267,8 @@ def power(base: Number, exponent: Number) -> Number:
             product = reduce(operator.mul, [base] * abs(int(float(exponent))))
             return 1 / product if exponent < 0 else product
     if isinstance(base, Dual):
-        return base.chain(base.value**exponent, exponent * base.value ** (exponent - 1))
-    like = (base if isinstance(base, Lanes) else exponent).like
-    return _lanes_power(like(base), like(exponent))
+        lower = exponent - 1
+        if isinstance(exponent, Lanes):  # the slope of x⁰ is 0 at x = 0 too
+            lower = where(exponent == 0, exponent, lower)
+        return base.chain(base.value**exponent, exponent * base.value**lower)
+    return _lanes_power(like(exponent, base), like(base, exponent))

@@ -14,7 +14,7 @@ from ..plan.footprint import Footprint
 from ..plan.tables import Plan, Stage
 from .entries import ENTRIES, assign_entries, find_entry_blocks, locate_entries
 from .held import Row, is_sparse
-from .slopes import (
+from .hinges import (
     add_rates,
     evaluate_rates,
     hinges,

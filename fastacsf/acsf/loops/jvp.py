@@ -13,7 +13,7 @@ from ...simd.memory import broadcast, gather, width, zeros_for
 from ..plan.tables import Plan, Stage
 from .held import Row
 from .output import WRITER, Output, begin_output, open_row
-from .slopes import (
+from .hinges import (
     Vec3,
     add_rates,
     evaluate_rates,

@@ -1,179 +1,161 @@
-"""What the derivative loops share: the formulas' slopes, and how a triangle moves.
+"""The formulas' slopes, from running them on dual numbers. None is differentiated by hand.
 
-A triple's function depends on its arms a and b and its angle θ. Running each formula on dual
-numbers gives its slopes by those three, so no formula is differentiated by hand.
+A triple's function depends on its arms a and b and on cos θ, which unlike θ is smooth where the
+triple is straight. All functions here take jets, so on moving ones they give second derivatives.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from ...neighbors.nearby import ROOM
-from ...runtime.jit import Int, Record, jit
-from ...runtime.scratch import record
-from ...simd.dual import Dual
-from ...simd.maths import sqrt, where
-from ...simd.memory import broadcast, load, pick, store, width
-from ...simd.vectors import Vec, traced
-from ..plan.groups import MAX_FACTORS
-from ..plan.tables import Stage
+from ...simd.dual import Dual, Number
+from ...simd.jets import Jet, moving, on_jets, rate_of
+from ...simd.maths import absolute, like, maximum, minimum, sqrt, where
+from ...simd.vectors import Vec
 from ..terms.contracts import Formula, radial_arguments
-from ..terms.formulas import One, Triangle
-from .held import Row, applies
-from .sums import add_products, pair_tile, prepared_for
-from .triples import Triple, chunk_maker, shapes_from, store_shapes, triple_rows
-from .workspace import MAX_PREPARED, by_triple, triples_record, workspace_record
+from ..terms.formulas import Triangle
 
-Vec3 = tuple[Vec, Vec, Vec]
+Shape = tuple[Jet, Jet, Jet, Jet]
+"""a, b, sin²(θ/2) and cos²(θ/2)."""
 
+Sloped = tuple[Jet, Jet]
+"""A function of one variable, and its slope."""
 
-def slopes_record(dtype: np.dtype, **more: DTypeLike) -> np.dtype:
-    """The workspace of a derivative loop, with `more` fields of its own."""
-    prepared = (dtype, (MAX_PREPARED, ROOM))
-    slopes = "radial_by_a", "radial_by_b", "radial_by_theta", "angular_by_theta"
-    triples = triples_record(
-        dtype,
-        **dict.fromkeys(("j", "k"), by_triple("u4", working=dtype)),  # as neighbours
-        **dict.fromkeys(("to_j", "to_k"), by_triple(dtype, 3)),
-        **dict.fromkeys(slopes, by_triple(dtype, MAX_FACTORS)),
-    )
-    pairs = record(prepared=prepared, slopes=prepared)
-    return workspace_record(dtype, pairs=pairs, triples=triples, **more)
-
-
-def rates_record(dtype: np.dtype) -> np.dtype:
-    """How fast each factor of each triple changes, along up to three motions."""
-    return record(**dict.fromkeys(("radial", "angular"), by_triple(dtype, 3, MAX_FACTORS)))
+_ROUNDINGS = 16  # the error of a slope by θ, in units of precision × curvature
 
 
 class Slopes(NamedTuple):
-    value: Vec
-    by_a: Vec
-    by_b: Vec
-    by_theta: Vec
+    value: Jet
+    by_a: Jet
+    by_b: Jet
+    by_cos: Jet
 
 
-class Hinge(NamedTuple):
-    """The gradients of an arm's length, and of θ, by the position of that arm's neighbour."""
-
-    stretch: Vec3
-    turn: Vec3
+def _as_dual(slopes: Slopes) -> Dual:
+    return Dual(slopes.value, a=slopes.by_a, b=slopes.by_b, cos=slopes.by_cos)
 
 
-@traced
-def _prepared(envelope: Formula, r: Vec) -> tuple[tuple[Vec, Vec], ...]:
-    results = map(Dual.of, (envelope(Dual(r, r=1.0)), *radial_arguments(envelope, Dual(r, r=1.0))))
-    return tuple((r.like(result.value), r.like(result.slope("r"))) for result in results)
+def _as_slopes(result: Number) -> Slopes:
+    result = Dual.of(result)
+    return Slopes(result.value, *map(result.slope, ("a", "b", "cos")))
 
 
-@traced
-def _pair_slope(radial: Formula, envelope: Formula, values: Vec3, slopes: Vec3, like: Vec) -> Vec:
-    weight, *arguments = (Dual(v, r=slope) for v, slope in zip(values, slopes, strict=True))
-    return (weight * radial(*arguments[: len(radial_arguments(envelope, like))])).slope("r")
+def _as_sloped(result: Number, variable: str) -> Sloped:
+    return Dual.of(result).value, Dual.of(result).slope(variable)
 
 
-@traced
-def _product_at(first: Formula, second: Formula, triple: Triple) -> Slopes:
-    triangle, like = Triangle.varying(*triple.shape, triple.cos_scale), triple.shape[0].like
-    result = Dual.of(first(triangle) * second(triangle))
-    return Slopes(*map(like, (result.value, *map(result.slope, ("a", "b", "theta")))))
+@on_jets
+def of_distance(function: Formula, r: Jet) -> Sloped:
+    return _as_sloped(function(Dual(r, r=1.0)), "r")
 
 
-@traced
-def _hinge(own: Vec3, other: Vec3, length: Vec, half_sin2: Vec, half_cos2: Vec) -> Hinge:
-    sine, cosine = 2 * sqrt(half_sin2 * half_cos2), half_cos2 - half_sin2
-    # θ has a cusp at a straight triple. Its gradient is taken as 0, the mean over all sides.
-    rate = where(sine > float(np.finfo(sine.dtype).eps ** 0.75), 1 / (sine * length), 0)
-    return Hinge(own, tuple((cosine * u - v) * rate for u, v in zip(own, other, strict=True)))
+@on_jets
+def prepared_slopes(envelope: Formula, r: Jet) -> tuple[Sloped, ...]:
+    """A two-body envelope, and the arguments that it prepares for its formulas."""
+    varying = Dual(r, r=1.0)
+    results = envelope(varying), *radial_arguments(envelope, varying)
+    return tuple(_as_sloped(result, "r") for result in results)
 
 
-@jit
-def hinges(triples: Record, at: int) -> tuple[Hinge, Hinge]:
-    """For neighbours j and k of the triples in one vector."""
-    to_j = load((triples.to_j[0], triples.to_j[1], triples.to_j[2]), at)
-    to_k = load((triples.to_k[0], triples.to_k[1], triples.to_k[2]), at)
-    halves = load(triples.half_sin2, at), load(triples.half_cos2, at)
-    return (
-        _hinge(to_j, to_k, load(triples.a, at), *halves),
-        _hinge(to_k, to_j, load(triples.b, at), *halves),
+@on_jets
+def pair_slope(radial: Formula, envelope: Formula, prepared: tuple[Sloped, ...]) -> Jet:
+    weight, *arguments = (Dual(value, r=slope) for value, slope in prepared)
+    used = len(radial_arguments(envelope, Dual.plain(weight)))
+    if used == 1:
+        arguments[0] = Dual(arguments[0].value, r=1.0)  # r itself, whose slope costs no code
+    return (weight * radial(*arguments[:used])).slope("r")
+
+
+def _is_straight(half_sin2: Number, half_cos2: Number) -> Vec:
+    half_sin2, half_cos2 = Dual.plain(half_sin2), Dual.plain(half_cos2)
+    return half_sin2 * half_cos2 <= float(np.finfo(half_sin2.dtype).eps ** 1.5 / 4)
+
+
+def _angle(half_sin2: Number, half_cos2: Number) -> Number:
+    """θ has a cusp at a straight triple. Its slope is taken as 0, the mean over all sides."""
+    if not isinstance(half_sin2, Dual):
+        return Triangle(1.0, 1.0, half_sin2, half_cos2, 1.0).theta
+    halves = half_sin2.value, half_cos2.value
+    slope = where(_is_straight(*halves), 0, 1 / sqrt(halves[0] * halves[1]))
+    return half_sin2.chain(_angle(*halves), slope)
+
+
+def _varying(shape: Shape, cos_scale: Vec, cos_slope: Number = 1.0) -> Triangle:
+    a, b, half_sin2, half_cos2 = shape
+    halves = Dual(half_sin2, cos=-0.5 * cos_slope), Dual(half_cos2, cos=0.5 * cos_slope)
+    triangle = Triangle(Dual(a, a=1.0), Dual(b, b=1.0), *halves, cos_scale)
+    triangle.theta = _angle(*halves)
+    return triangle
+
+
+@on_jets
+def radial_slopes(radial: Formula, shape: Shape, cos_scale: Vec, factor: Slopes) -> Slopes:
+    """Of `factor` × a function of the sides."""
+    return _as_slopes(_as_dual(factor) * radial(_varying(shape, cos_scale)))
+
+
+@on_jets
+def slopes_of(formula: Formula, shape: Shape, cos_scale: Vec) -> Slopes:
+    return _as_slopes(formula(_varying(shape, cos_scale)))
+
+
+@on_jets
+def plus_product(
+    total: Slopes, radial: Formula, shape: Shape, cos_scale: Vec, angular: Sloped
+) -> Slopes:
+    product = Dual(angular[0], cos=angular[1]) * radial(_varying(shape, cos_scale))
+    return _as_slopes(_as_dual(total) + product)
+
+
+def _by_angle(angular: Formula, half_sin2: Vec, half_cos2: Vec, cos_scale: Vec) -> tuple[Vec, ...]:
+    """An angular factor, with its first and second derivatives by θ."""
+
+    def twice(value: Number, slope: Number, curvature: Number) -> Dual:
+        return Dual(Dual(value, theta=slope), theta=Dual(slope, theta=curvature))
+
+    slope, curvature = sqrt(half_sin2 * half_cos2), 0.5 * (half_cos2 - half_sin2)
+    halves = twice(half_sin2, slope, curvature), twice(half_cos2, -slope, -curvature)
+    arm = like(slope, 1.0)
+    triangle = Triangle(arm, arm, *halves, cos_scale)
+    triangle.theta = twice(_angle(half_sin2, half_cos2), arm, 0.0)
+    value, by_theta = _as_sloped(angular(triangle), "theta")
+    return tuple(like(arm, x) for x in (Dual.plain(value), *_as_sloped(by_theta, "theta")))
+
+
+def _moving_angular(angular: Formula, shape: Shape, cos_scale: Vec) -> Sloped:
+    """By way of θ, because only that tells a straight triple's curvature from its cusp."""
+    straight, precision = _is_straight(*shape[2:]), float(np.finfo(shape[0].dtype).eps)
+    # A sine has no slope at zero, so a straight triple is bent as little as its cosine can show.
+    half_sin2, half_cos2 = (
+        where(straight, minimum(maximum(half, precision), 1 - precision), half)
+        for half in map(Dual.plain, shape[2:])
     )
+    value, slope, curvature = _by_angle(angular, half_sin2, half_cos2, cos_scale)
+    sine, cosine = 2 * sqrt(half_sin2 * half_cos2), half_cos2 - half_sin2
+    # slope/sin θ tends to curvature/cos θ. The limit is better where they differ by rounding only.
+    excess = curvature * sine - slope * cosine
+    is_rounding = absolute(excess) < _ROUNDINGS * precision * absolute(curvature)
+    at_limit = straight | (is_rounding & (sine < precision**0.25))
+    by_cos = where(at_limit, curvature * (-1 / cosine), slope * (-1 / sine))
+    by_cos_twice = where(at_limit, 0, excess * (1 / sine) ** 3)
+    cos_rate = rate_of(shape[3] - shape[2])
+    return moving(value, by_cos * cos_rate), moving(by_cos, by_cos_twice * cos_rate)
 
 
-@jit
-def prepare_runs(stage: Stage, group: int, walker: Record, pairs: Record) -> int:
-    """Evaluate a two-body envelope and its slope. Returns how many runs of neighbours need it."""
-    if not applies(stage.groups[group], walker):
-        return 0
-    neighbors, envelope = walker.neighbors, pick(stage.envelope, group)
-    for at in range(0, neighbors.count, width(pairs.prepared)):
-        prepared = _prepared(envelope, load(neighbors.r, at))
-        for which in range(len(prepared)):
-            store(pairs.prepared, (which, at), prepared[which][0])
-            store(pairs.slopes, (which, at), prepared[which][1])
-    return neighbors.runs
+@on_jets
+def angular_slope(angular: Formula, shape: Shape, cos_scale: Vec) -> Sloped:
+    """An angular factor and its slope by cos θ, which leaves out the cusp of a straight triple."""
+    if isinstance(shape[0], Dual):
+        return _moving_angular(angular, shape, cos_scale)
+    bent = where(_is_straight(*shape[2:]), 0, like(shape[0], 1.0))
+    return _as_sloped(angular(_varying(shape, cos_scale, bent)), "cos")
 
 
-@jit
-def pair_slopes(stage: Stage, tile: int, neighbors: Record, pairs: Record, n: int) -> Vec:
-    """d/dr of a tile's two-body functions, for neighbour `n`."""
-    values, slopes = prepared_for(pairs.prepared, n), prepared_for(pairs.slopes, n)
-    radial, zeros = pair_tile(stage, tile, neighbors)
-    return _pair_slope(radial, pick(stage.envelope, 0), values, slopes, zeros)
-
-
-@chunk_maker
-@jit
-def _next_chunk(arms: Record, j: Int, k: int, count: int, triples: Record, at: int) -> int:
-    store_shapes(triples, at, shapes_from(arms, j, k))
-    for axis in range(3):
-        store(triples.to_j, (axis, at), broadcast(arms.r, arms.direction[axis, j]))
-        store(triples.to_k, (axis, at), load(arms.direction, (axis, k)))
-    store(triples.j, at, broadcast(arms.source, arms.source[j]))
-    store(triples.k, at, load(arms.source, k))
-    return count
-
-
-@jit
-def next_slopes(stage: Stage, index: int, arms: Record, triples: Record) -> bool:
-    """Move to the next chunk of queued triples, and evaluate a group's factors and slopes on it."""
-    found = _next_chunk(arms, triples, ())
-    group, envelope = stage.groups[index], pick(stage.envelope, index)
-    for at in range(0, triples.count, width(triples.a)):
-        triple = Triple(load(triple_rows(triples), at), group.cos_scale)
-        for p in range(group.n_radial):
-            radial = _product_at(envelope, pick(stage.radial, group.first_radial + p), triple)
-            store(triples.radial, (p, at), radial.value)
-            store(triples.radial_by_a, (p, at), radial.by_a)
-            store(triples.radial_by_b, (p, at), radial.by_b)
-            store(triples.radial_by_theta, (p, at), radial.by_theta)
-        for q in range(group.n_angular):
-            angular = _product_at(One(), pick(stage.angular, group.first_angular + q), triple)
-            store(triples.angular, (q, at), angular.value)
-            store(triples.angular_by_theta, (q, at), angular.by_theta)
-    return found
-
-
-@jit
-def evaluate_rates(
-    group: Record, triples: Record, at: int, motion: Vec3, rates: Record, into: int
-) -> None:
-    """How fast the factors change while a, b and θ change at the rates in `motion`."""
-    of_a, of_b, of_theta = motion
-    for p in range(group.n_radial):
-        rate = load(triples.radial_by_a, (p, at)) * of_a + load(triples.radial_by_b, (p, at)) * of_b
-        rate += load(triples.radial_by_theta, (p, at)) * of_theta
-        store(rates.radial, (into, p, at), rate)
-    for q in range(group.n_angular):
-        rate = load(triples.angular_by_theta, (q, at)) * of_theta
-        store(rates.angular, (into, q, at), rate)
-
-
-@jit
-def add_rates(
-    stage: Stage, triples: Record, piece: int, rates: Record, which: int, row: Row
-) -> None:
-    """Add a piece's Σ (R′ A + R A′) to a row."""
-    radials = rates.radial[which], triples.radial
-    angulars = triples.angular, rates.angular[which]
-    add_products(stage, triples, piece, (radials, angulars), row)
+@on_jets
+def value_of(formula: Formula, shape: Shape, cos_scale: Vec, factor: Jet) -> Jet:
+    """`factor` × a function of the triangle. Its rate leaves out the cusp of a straight triple."""
+    straight = _is_straight(*shape[2:])
+    halves = [where(straight, Dual.plain(half), half) for half in shape[2:]]
+    triangle = Triangle(shape[0], shape[1], *halves, cos_scale)  # type: ignore[call-arg]
+    triangle.theta = _angle(*halves)
+    return factor * formula(triangle)
