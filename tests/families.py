@@ -5,6 +5,7 @@ import fastacsf as fa
 from .samples import BEHLER, FCHL_ODD, QML_ODD
 
 SPECIES = ["H", "C", "N", "O"]
+CHEBYSHEV = {"radial_Rc": 4.0, "radial_N": 6, "angular_Rc": 4.5, "angular_N": 4}
 WEIGHTS = {"H": (1, 0.5), "C": (-0.7, 0), "N": (2, 1), "O": (0.3, -1), "S": (5, 5)}
 
 
@@ -39,6 +40,7 @@ FAMILIES = {
     "qml": lambda dtype: fa.ACSF.qml(SPECIES, **QML_ODD, dtype=dtype),
     "behler": lambda dtype: fa.ACSF.behler(SPECIES, 4.5, **BEHLER, dtype=dtype),
     "fchl19": lambda dtype: fa.ACSF.fchl19(SPECIES, **FCHL_ODD, dtype=dtype),
+    "chebyshev": lambda dtype: fa.ACSF.chebyshev(SPECIES, **CHEBYSHEV, dtype=dtype),
     "mixed": mixed,
     "compact": compact,
 }

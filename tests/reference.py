@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 from ase.data import atomic_numbers
+from numpy.polynomial.chebyshev import chebvander
 
 import fastacsf as fa
+from fastacsf.acsf.terms.chebyshev import ChebyshevAngular, ChebyshevRadial
 
 SHAPES = {
     "hard": lambda x: 1 + 0 * x,
@@ -37,6 +39,8 @@ def two_body(term, r):
             return np.exp(-np.array(term.eta) * (r - term.shifts) ** 2) * fc(term, r)
         case fa.CosineRadial():
             return np.cos(r * term.kappa) * fc(term, r)
+        case ChebyshevRadial():
+            return chebvander(2 * r[:, 0] / term.cutoff - 1, term.order) * fc(term, r)
         case fa.LogNormalRadial():
             shifts, spread = np.array(term.shifts), 1 + term.eta / r**2
             mu, sigma = np.log(r / np.sqrt(spread)), np.sqrt(np.log(spread))
@@ -65,6 +69,8 @@ def three_body(term, a, b, c, theta):
             values = 2 ** (1 - zeta) * (1 + np.cos(theta) * term.lambdas) ** zeta * arms
             values = values * np.exp(-eta * ((a - shifts) ** 2 + (b - shifts) ** 2))
             return values if term.wide else values * np.exp(-eta * (c - shifts) ** 2) * fc(term, c)
+        case ChebyshevAngular():
+            return chebvander(np.cos(theta[:, 0]), term.order) * arms
         case fa.FourierAngular():
             others = (a**2 + c**2 - b**2) * (b**2 + c**2 - a**2) / (4 * a * b * c**2)
             weight = (1 + 3 * np.cos(theta) * others) / (a * b * c) ** term.decay * arms

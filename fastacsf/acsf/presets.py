@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from numbers import Integral
 from typing import Self, TypeAlias
 
@@ -10,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from ..errors import InputError, check_choice, checked, naming
 from .terms.base import Element, Numbers, Term
+from .terms.chebyshev import ChebyshevAngular, ChebyshevRadial
 from .terms.families import (
     BehlerAngular,
     CosineRadial,
@@ -22,7 +24,7 @@ from .terms.weights import Weights
 
 Species: TypeAlias = Iterable[Element]
 
-PRESETS = ("smith", "ani1x", "ani2x", "qml", "fchl19", "behler", "wacsf")
+PRESETS = ("smith", "ani1x", "ani2x", "qml", "fchl19", "behler", "wacsf", "chebyshev")
 
 ANI1X_SPECIES = ("H", "C", "N", "O")
 ANI2X_SPECIES = ("H", "C", "N", "O", "S", "F", "Cl")
@@ -74,6 +76,8 @@ def _columns(name: str, rows: Numbers | None, fields: tuple[str, ...]) -> np.nda
 
 class Presets:
     """The constructors that `ACSF` inherits."""
+
+    species: tuple[str, ...]
 
     def __init__(
         self, species: Species, terms: Iterable[Term], dtype: DTypeLike, pair_order: str = "rows"
@@ -228,6 +232,36 @@ class Presets:
             eta, signs = 0.5 / widths**2, [-1, 1] * (n_angular // 2)
             terms.append(BehlerAngular(cutoff, eta, 1, signs, weighted=by_number, weights=weights))
         return cls(species, terms, dtype)
+
+    @classmethod
+    def chebyshev(
+        cls,
+        species: Species,
+        *,
+        radial_Rc: float = 8.0,
+        radial_N: int = 16,
+        angular_Rc: float = 6.5,
+        angular_N: int = 4,
+        dtype: DTypeLike = "float32",
+    ) -> Self:
+        """aenet's descriptor (Artrith, Urban and Ceder, 2017), with its keywords.
+
+        `radial_N` and `angular_N` are the highest orders, and `radial_Rc` and `angular_Rc` the
+        cutoffs. Several `species` get a second copy of the functions, in which they weigh
+        …, −1, 0, 1, … in the order given, without the 0 if their number is even.
+        """
+        with naming("radial part"):
+            radial = ChebyshevRadial(radial_Rc, radial_N, weights=1)
+        with naming("angular part"):
+            angular = ChebyshevAngular(angular_Rc, angular_N, weights=1)
+        blind = cls(species, [radial, angular], dtype)
+        count = len(blind.species)
+        if count == 1:
+            return blind
+        spins = [spin for spin in range(-(count // 2), count // 2 + 1) if spin or count % 2]
+        weights = dict(zip(blind.species, spins, strict=True))
+        weighted = [replace(term, weights=weights) for term in (radial, angular)]
+        return cls(blind.species, [radial, angular, *weighted], dtype)
 
     @staticmethod
     def needs_species(preset: str) -> bool:

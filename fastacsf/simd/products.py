@@ -21,7 +21,7 @@ from ..runtime.pointers import address
 from .lanes import Lanes, splat
 from .maths import where
 from .memory import native
-from .vectors import Vector, lane_numbers
+from .vectors import Vec, Vector, lane_numbers, traced
 
 
 def rounded_up(lanes: int) -> int:
@@ -72,6 +72,12 @@ def _sum_steps(sums: list[Lanes], step: int) -> Lanes:
     cells = [cell for vector in origin for cell in vector]
     joined = _join(sums)
     return joined.shuffle(joined, sorted(range(len(cells)), key=cells.__getitem__))
+
+
+@traced
+def lane_sums(vectors: tuple[Vec, ...]) -> Vec:
+    """Each vector's sum, in a lane of its own. Their number is a multiple of their width."""
+    return _sum_steps(list(vectors), vectors[0].width)
 
 
 @intrinsic

@@ -54,9 +54,14 @@ def _begin_spans(triples: Record, count: int) -> None:
 
 
 @jit
+def target_index(stage: Stage, group: int, first_species: Int, second_species: Int) -> int:
+    return (group * stage.n_species + first_species) * stage.n_species + second_species
+
+
+@jit
 def _target_index(stage: Stage, group: int, arms: Record, first_run: int, second_run: int) -> int:
     first, second = arms.run_species[np.uint32(first_run)], arms.run_species[np.uint32(second_run)]
-    return (group * stage.n_species + first) * stage.n_species + second
+    return target_index(stage, group, first, second)
 
 
 @jit
@@ -92,6 +97,17 @@ def queue_unordered(stage: Stage, group: int, arms: Record, triples: Record) -> 
             j, k = (own, other) if own[1] - own[0] < other[1] - other[0] else (other, own)
             count = _add_span(stage, triples, count, j, k, index)
     _begin_spans(triples, count)
+
+
+@jit
+def count_queued(triples: Record) -> int:
+    """The triples that `queue_unordered` queued."""
+    count = 0
+    for index in range(triples.n_spans):
+        span = triples.spans[index]
+        pairs = np.int64(span.last_j - span.first_j) * np.int64(span.last_k - span.first_k)
+        count += pairs // 2 if span.first_j == span.first_k else pairs
+    return count
 
 
 @jit

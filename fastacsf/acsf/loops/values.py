@@ -29,6 +29,7 @@ from ..plan.tables import Plan, Stacked, Stage
 from ..terms.contracts import Formula, radial_arguments
 from ..terms.formulas import Triangle
 from .held import Row, applies
+from .moments import add_by_moments, moments_record
 from .output import WRITER, Output, begin_output, open_row
 from .sums import add_products, add_to_tile, pair_target, pair_tile, piece_adder, prepared_for
 from .triples import (
@@ -59,7 +60,9 @@ def values_record(dtype: np.dtype) -> np.dtype:
         arm_factors=(dtype, (ROOM, MAX_FACTORS)),
     )
     prepared = (dtype, (MAX_PREPARED, ROOM))
-    return workspace_record(dtype, triples=triples, prepared=prepared, writer=WRITER)
+    return workspace_record(
+        dtype, triples=triples, moments=moments_record(dtype), prepared=prepared, writer=WRITER
+    )
 
 
 @traced
@@ -214,7 +217,8 @@ def _add_triples(stage: Stage, work: Record, row: Row) -> None:
         for at in range(0, arms.count, width(arms.r)):
             store(triples.arm_weight, at, _at_arms(envelope.function, load(arms.r, at)))
         queue_unordered(stage, index, arms, triples)
-        _add_queued(stage.radial, (stage, stage.groups[index], envelope.rest, work, row))
+        if not add_by_moments(stage.moments, (stage, index, work, row)):
+            _add_queued(stage.radial, (stage, stage.groups[index], envelope.rest, work, row))
 
 
 _add_all_pairs, _add_all_triples = unrolled(_add_pairs), unrolled(_add_triples)

@@ -16,6 +16,7 @@ from ...data.ragged import offsets_from
 from ..terms.contracts import Formula, FormulaTypes, with_members
 from ..terms.formulas import is_closed
 from .groups import Group
+from .moments import Moments, NoMoments, plan_moments
 from .separated import separated_if_exact
 from .tiling import cheapest_tiling, tile_table
 
@@ -42,6 +43,7 @@ class Stage(NamedTuple):
     envelope: Stacked  # by group
     radial: Stacked  # two bodies: by tile and lane. Three bodies: by factor
     angular: Stacked
+    moments: Moments | NoMoments
 
 
 class Plan(NamedTuple):
@@ -110,6 +112,7 @@ def _stage(groups: Sequence[Group], n_species: int, dtype: np.dtype) -> Stage:
         _stack([group.shared.envelope for group in groups], dtype),
         _stack(radials, dtype),
         _stack([angular for group in groups for angular in group.angulars], dtype),
+        plan_moments(groups, n_species, dtype),
     )
 
 
