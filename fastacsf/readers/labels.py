@@ -58,9 +58,12 @@ def from_text(name: str, text: str, options: Options) -> str | float:
         return text
 
 
-def missing_label(label: str, present: Iterable[str]) -> InputError:
+def missing_label(label: str, present: Iterable[str], options: Options) -> InputError:
     names = ", ".join(dict.fromkeys(present)) or "none"
-    remedy = 'to keep such structures, give --missing nan (in Python, missing="nan")'
+    if options.missing == "nan":
+        remedy = "some structure must have each label, and from a pipe, the first must"
+    else:
+        remedy = 'to keep such structures, give --missing nan (in Python, missing="nan")'
     return InputError(f"no label {label!r}; it has: {names}; {remedy}")
 
 
@@ -100,7 +103,7 @@ def conformed(batch: Structures, present: Collection[str], options: Options) -> 
     for name in options.keep:
         fixed = options.layouts.get(name)
         if fixed is None or (name not in found and options.missing == "error"):
-            raise missing_label(name, present)
+            raise missing_label(name, present, options)
         if layouts.get(name, fixed) != fixed:
             raise InputError(f"its {name} holds {layouts[name]}, but earlier ones hold {fixed}")
         labels = per_atom if fixed.per_atom else per_structure

@@ -63,7 +63,7 @@ def test_missing_labels_become_nan(tmp_path):
     assert np.isfinite(structures.atom_properties["forces"]).all(axis=1).nonzero()[0].tolist() == [
         9
     ]
-    with pytest.raises(fa.InputError, match="no label 'typo'"):
+    with pytest.raises(fa.InputError, match="no label 'typo'.*some structure must have"):
         fa.read(tmp_path, keep="typo", missing="nan")
 
 

@@ -101,7 +101,7 @@ class Comments:
         stated = spans[:, 0] != 0
         if self._options.missing == "error":
             for index in np.flatnonzero(~stated).tolist():
-                error = missing_label(name, [*self.names(index), *atom_labels])
+                error = missing_label(name, [*self.names(index), *atom_labels], self._options)
                 excerpt.errors.setdefault(index, bad(excerpt.ids[index], error))
         if not stated.any():
             return None
