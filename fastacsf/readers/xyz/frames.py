@@ -106,26 +106,24 @@ class FrameParser:
         """Each frame's ångström per unit and its cell, and the steps if CP2K wrote them all."""
         frames, options = excerpt.frames, self._options
         scales, steps = np.full(len(frames), options.scale()), np.full(len(frames), _NO_STEP)
-        listed = comments.lattices()
+        cells, cell_scales = comments.lattices(), scales.copy()
         for index in np.flatnonzero(frames["vectors"]).tolist():
-            listed[index] = _vectors(excerpt, index)
-        stated, in_words = has_cell(listed), np.zeros_like(listed)
+            cells[index] = _vectors(excerpt, index)
+        stated = has_cell(cells)
         for index in np.flatnonzero(telling).tolist():
             at = int(frames["comment"][index])
             try:
-                scales[index], cell, step = stated_in(excerpt.line(at), options)
+                scales[index], cell_scales[index], cell, step = stated_in(excerpt.line(at), options)
             except InputError as error:
                 excerpt.reject(index, at, error)
                 continue
             if cell is not None and not stated[index]:
-                in_words[index], stated[index] = cell, True
+                cells[index], stated[index] = cell, True
             if step is not None:
                 steps[index] = step
                 if options.cell is None and not stated[index] and not comments.states_pbc[index]:
                     excerpt.reject(index, at, _cp2k_cell_error())
-        cells = np.where(
-            has_cell(in_words)[:, None, None], in_words, listed * scales[:, None, None]
-        )
+        cells *= cell_scales[:, None, None]
         return scales, cells, None if (steps == _NO_STEP).any() else steps
 
 

@@ -12,10 +12,13 @@ _EQUALS, _COLON, _COMMA, _BACKSLASH, _BRACE, _STAR, _MINUS, _A, _Z = b"=:,\\{*-a
 _QUOTES = tuple(b"\"'")
 
 # A comment with a key that starts like one of these may state a cell or a unit in its own way.
-_TELLING = ("cell", "box", "unit", "units", "length", "bohr", "bohrs", "i", "gamma", "lattice")
+_TELLING = (
+    *("cell", "unitcell", "box", "lattice", "gamma", "i"),
+    *("unit", "units", "length", "bohr", "bohrs"),
+)
 _TELLING_CODES = np.array([int.from_bytes(word.encode(), "little") for word in _TELLING])
 _TELLING_INITIALS = sum({1 << (ord(word[0]) & 31) for word in _TELLING})  # a bit for each letter
-_LONGEST_TELLING = max(map(len, _TELLING))
+_CODE_LETTERS = 8  # as many as fit in an integer
 
 
 @jit
@@ -119,7 +122,7 @@ def _is_telling(text: np.ndarray, key: int, key_end: int) -> bool:
     if not _TELLING_INITIALS >> (byte_at(text, start) & 31) & 1:
         return False
     code, length = 0, 0
-    while length <= _LONGEST_TELLING and _A <= byte_at(text, start + length) | SPACE <= _Z:
+    while length < _CODE_LETTERS and _A <= byte_at(text, start + length) | SPACE <= _Z:
         code, length = code | (byte_at(text, start + length) | SPACE) << 8 * length, length + 1
     found = False
     for index in range(len(_TELLING_CODES)):

@@ -15,18 +15,22 @@ from ..source import Source
 # No pattern backtracks over a run of characters, since a comment may be megabytes long.
 _NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 _CELL = re.compile(
-    r"(?<![\w/])(?:cell|box|lattice)(?:[_ ](?:vectors|parameters|params|size|lengths))?"
-    rf"(?P<form>[({{]\w++[)}}])?(?![\w.])"
+    r"(?<![\w/])(?:(?:unit_?)?cell|box|lattice)(?:[_ ](?:vectors|parameters|params|size|lengths))?"
+    r"(?P<form>[(\[{][a-z]\w*+[)\]}])?(?![\w.])"
     rf"[\s:=\"']*+(?:_JSON)?(?P<numbers>(?:[\s,\[\]{{}}(]*+{_NUMBER}\b\.?)++)",
     re.IGNORECASE,
 )
 _PARAMETERS = re.compile(
     r"[\s,;]+".join(
         rf"\b{key}\s*[=:]\s*({_NUMBER})" for key in ("a", "b", "c", "alpha", "beta", "gamma")
-    )
+    ),
+    re.IGNORECASE,
 )
-_UNIT = re.compile(r"(?<!\S)(length_?)?units?\s*[=:]\s*[\"']?([^\s\"',]+)", re.IGNORECASE)
+_UNIT_VALUE = r"units?\s*[=:]\s*[\"']?([^\s\"',]+)"
+_UNIT = re.compile(rf"(?<!\S)(length_?)?{_UNIT_VALUE}", re.IGNORECASE)
+_CELL_UNIT = re.compile(rf"(?<!\S)(?:cell|box|lattice)_{_UNIT_VALUE}", re.IGNORECASE)
 _BOHR_IN_WORDS = re.compile(r"(?<![^\s(\[])bohrs?(?![\w^*/])", re.IGNORECASE)
+_POSITIONS_IN_BOHR = re.compile(r"\b(coordinates|coords|positions) in bohr", re.IGNORECASE)
 _IPI_UNIT = re.compile(r"\b(\w++)\{([\w/]++)\}(?!:)")
 _IPI_POSITIONS = ("positions", "x_centroid")
 _IPI_OTHERS = ("force", "velocit", "moment", "v_centroid", "p_centroid", "f_centroid", "kinetic")
@@ -36,7 +40,8 @@ _CP2K_OTHERS = re.compile(r"-(frc|vel)-(\d|r-).*\.xyz$")
 
 class Statement(NamedTuple):
     scale: float  # ångström per unit of the positions
-    cell: np.ndarray | None  # in ångström
+    cell_scale: float  # the same for the cell, however that is stated
+    cell: np.ndarray | None
     cp2k_step: int | None
 
 
@@ -61,7 +66,9 @@ def _unit(comment: str, options: Options) -> str | None:
                 raise needs_unit(f"the unit {unit!r} may or may not be that of its lengths")
         elif of_length or is_length_unit(unit):
             return unit
-    if options.length_unit is None and "=" not in comment and _BOHR_IN_WORDS.search(comment):
+    is_prose = "=" not in comment  # among labels, a bare `bohr` may be the unit of any of them
+    in_words = _BOHR_IN_WORDS if is_prose else _POSITIONS_IN_BOHR
+    if options.length_unit is None and in_words.search(comment):
         raise needs_unit("its comment speaks of bohr")
     return None
 
@@ -86,8 +93,9 @@ def stated_in(comment: str, options: Options) -> Statement:
         if unit is None and options.length_unit is None:
             raise needs_unit("i-PI's comment names no unit for the positions")
         cell_unit = cell_unit or (unit and "bohr")  # i-PI's own default
+    elif labelled := _CELL_UNIT.search(comment):
+        cell_unit = labelled[1]
     scale = options.scale(unit or _unit(comment, options))
-    if cell is not None:
-        cell = cell * (angstroms_per(cell_unit) if cell_unit else scale)
+    cell_scale = angstroms_per(cell_unit) if cell_unit else scale
     step = _CP2K.match(comment)
-    return Statement(scale, cell, int(step[1]) if step else None)
+    return Statement(scale, cell_scale, cell, int(step[1]) if step else None)
