@@ -77,6 +77,9 @@ def test_cell_vectors_as_rows(read, count, rows, pbc):
         ("a.pdb", cryst1(group="P 21") + pdb_atom(" C1"), "--cell crystal"),
         ("a.pdb", pdb_atom(" PT1"), "--types PT1="),
         ("a.gro", gro(["CU1"], "MOF"), "--types CU1="),
+        ("a.gro", gro(["CA"], "ION"), "--types CA="),
+        ("a.gro", gro(["CE1", "O1"], "CEO2"), "--types CE1="),
+        ("a.gro", gro(["HG1"], "MOL"), "--types HG1="),
         ("POSCAR", POSCAR.replace("Na Cl\n", ""), "--types 1=Na"),
     ],
 )
@@ -102,6 +105,7 @@ def test_ambiguity_names_the_option_and_is_never_skipped(read, name, text, optio
             [78, 11, 6, 1, 17],
         ),
         ("a.gro", gro(["NI1", "C2"], "MOF"), "NI=Ni", [28, 6]),
+        ("a.gro", gro(["CA", "CD1", "HG"], "NLEU"), None, [6, 6, 1]),
         ("POSCAR", POSCAR.replace("Na Cl\n", ""), "1=K,2=Br", [19, 35]),
         ("POSCAR", POSCAR.replace("Na Cl\n", "").replace("a title", "KBr"), None, [19, 35]),
         ("POSCAR", POSCAR, "Na=K", [19, 17]),

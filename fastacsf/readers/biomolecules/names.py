@@ -18,7 +18,13 @@ def _letters(name: str) -> str:
     return "".join(filter(str.isalpha, name))
 
 
-def _symbol(letters: str, residue: str, is_shifted: bool) -> str | None:
+def _is_standard(residue: str) -> bool:
+    """AMBER puts N or C before the name of a chain's first or last amino acid."""
+    is_terminal = len(residue) == 4 and residue[0] in "NC"
+    return (residue[1:] if is_terminal else residue) in _STANDARD_RESIDUES
+
+
+def _symbol(letters: str, residue: str, is_shifted: bool | None) -> str | None:
     symbol, start = letters.capitalize(), letters[:2].upper()
     if letters.upper() == _letters(residue).upper():  # an ion, which may be named like SOD or CAL
         return symbol if symbol in SYMBOLS else None
@@ -26,15 +32,20 @@ def _symbol(letters: str, residue: str, is_shifted: bool) -> str | None:
         return symbol
     if letters[:1] not in _ORGANIC:
         return symbol if is_shifted or letters in ("MG", "MN", "ZN", "LI", "AL", "AU") else None
-    if residue in _STANDARD_RESIDUES or start.capitalize() not in SYMBOLS:
+    if _is_standard(residue) or start.capitalize() not in SYMBOLS:
         return letters[0]
     if start in AMBIGUOUS_NAMES:
-        return None if is_shifted and len(letters) == 2 and letters[0] != "H" else letters[0]
+        # A long name of a hydrogen fills all four columns, so there a shift tells nothing.
+        may_be_element = is_shifted is None or (is_shifted and letters[0] != "H")
+        return None if may_be_element and len(letters) == 2 else letters[0]
     return symbol if is_shifted and len(letters) == 2 else None  # PT1 may be platinum or phosphorus
 
 
-def element_of(name: str, residue: str, options: Options, is_shifted: bool = False) -> int:
-    """A PDB shifts a name one column to the left if its element has two letters."""
+def element_of(name: str, residue: str, options: Options, is_shifted: bool | None = None) -> int:
+    """A PDB shifts a name one column to the left if its element has two letters.
+
+    `is_shifted` is None for a format with no such rule.
+    """
     for known in (name, _letters(name)):
         if known in options.types:
             return options.types[known]
