@@ -1,7 +1,9 @@
 """The `input.data` of n2p2 and RuNNer."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -16,6 +18,9 @@ CONTENT = rb"\A(\s*#.*\n)*\s*begin\b.*\n\s*(atom|lattice|comment|energy|charge)\
 Line = tuple[int, list[str]]
 
 _PLAIN_COLUMNS = ("position(3)", "element", "charges", "energies", "forces(3)")
+_FIRST_COLUMNS = (["position(3)", "element"], ["position(3)", "elements"])
+_FIELD = re.compile(r"(?P<name>\w+)(\((?P<width>[1-9]\d?)\))?")
+_POSITION, _ELEMENT = [1, 2, 3], 4
 
 
 def _floats(lines: list[Line], columns: list[int]) -> np.ndarray:
@@ -33,12 +38,26 @@ def _floats(lines: list[Line], columns: list[int]) -> np.ndarray:
     return np.array(rows)
 
 
+def _label_columns(begin: Line) -> dict[str, list[int]]:
+    """The words of an atom's line that hold each label. RuNNer 2 may list them after `begin`."""
+    number, (_, *declared) = begin
+    if "position(3)" not in declared:
+        declared = list(_PLAIN_COLUMNS)
+    fields = [_FIELD.fullmatch(word) for word in declared[2:]]
+    if declared[:2] not in _FIRST_COLUMNS or None in fields:
+        example = " ".join(_PLAIN_COLUMNS)
+        raise InputError(f"line {number}: `begin` should list the columns as in `{example}`")
+    columns, start = {}, _ELEMENT + 1
+    for field in filter(None, fields):
+        stop = start + int(field["width"] or 1)
+        columns[field["name"]], start = list(range(start, stop)), stop
+    return columns
+
+
 def _frame(lines: list[Line], options: Options) -> Frame:
-    first, (keyword, *declared) = lines[0]
+    first, (keyword, *_) = lines[0]
     if keyword != "begin":
         raise InputError(f"line {first}: expected `begin`")
-    if "position(3)" in declared and tuple(declared) != _PLAIN_COLUMNS:
-        raise InputError(f"line {first}: RuNNer 2 columns must be {' '.join(_PLAIN_COLUMNS)}")
     by_keyword: dict[str, list[Line]] = {k: [] for k in ("atom", "lattice", "energy", "charge")}
     for number, words in lines[1:-1]:
         if words[0] in by_keyword:
@@ -48,13 +67,16 @@ def _frame(lines: list[Line], options: Options) -> Frame:
     atoms, lattice = by_keyword.pop("atom"), by_keyword.pop("lattice")
     if len(lattice) not in (0, 3):
         raise InputError(f"line {lattice[0][0]}: expected three lattice lines, not {len(lattice)}")
-    table = _floats(atoms, [1, 2, 3, 5, 6, 7, 8, 9]).reshape(-1, 8)
-    names = [words[4] for _, words in atoms]
+    columns = _label_columns(lines[0])
+    numeric = [*_POSITION, *chain.from_iterable(columns.values())]
+    table = np.zeros((len(atoms), max(numeric) + 1))
+    table[:, numeric] = _floats(atoms, numeric).reshape(-1, len(numeric))
+    names = ["".join(words[_ELEMENT : _ELEMENT + 1]) for _, words in atoms]
     elements = {name: options.element(name) for name in dict.fromkeys(names)}
     cell = _floats(lattice, [1, 2, 3]) * options.scale() if lattice else np.zeros((3, 3))
     labels = {name: _floats(found, [1])[-1, 0] for name, found in by_keyword.items() if found}
-    per_atom = {"charges": table[:, 3], "energies": table[:, 4], "forces": table[:, 5:]}
-    numbers, positions = [elements[name] for name in names], table[:, :3] * options.scale()
+    per_atom = {name: table[:, at if len(at) > 1 else at[0]] for name, at in columns.items()}
+    numbers, positions = [elements[name] for name in names], table[:, _POSITION] * options.scale()
     return Frame(numbers, positions, cell, np.full(3, bool(lattice)), labels, per_atom)
 
 

@@ -293,3 +293,13 @@ def test_intact_files_are_refused_with_the_true_cause(read, name, text, cause):
     with pytest.raises(fa.InputError, match=cause) as caught:
         read(text, name)
     assert "damaged" not in str(caught.value)
+
+
+def test_runner_2_names_its_columns(read):
+    atom = "atom 1 2 3 O 9 0.5 4 5 6\nend\n"
+    text = f"begin position(3) element hirshfeld_volume charges forces(3)\n{atom}"
+    structures = read(text, "input.data", keep="charges,forces", length_unit="angstrom")
+    assert structures.atom_properties["charges"].tolist() == [0.5]
+    assert structures.atom_properties["forces"].tolist() == [[4, 5, 6]]
+    with pytest.raises(fa.InputError, match="should list the columns"):
+        read(f"begin element position(3)\n{atom}", "input.data", length_unit="bohr")
