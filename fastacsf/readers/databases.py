@@ -40,7 +40,8 @@ def _frame(row: "AtomsRow", options: Options) -> Frame:
     for name, value in {**row.key_value_pairs, **row.data}.items():
         if isinstance(value, dict) or value is None:
             continue
-        if isinstance(value, np.ndarray) and is_per_atom(name, value.shape, len(row.numbers)):
+        shape = value.shape if isinstance(value, np.ndarray) else ()
+        if is_per_atom(name, shape, len(row.numbers), options):
             per_atom.setdefault(name, value)
         else:
             labels.setdefault(name, value)

@@ -13,19 +13,34 @@ FROM_VOIGT = [0, 5, 4, 5, 1, 3, 4, 3, 2]
 """Where the nine components of a stress stand among xx, yy, zz, yz, xz, xy."""
 
 _PER_ATOM_WORDS = ("force", "gradient", "charges", "mbis", "hirshfeld", "atom_", "atomic_")
-_PER_STRUCTURE_WORDS = ("dipole", "quadrupole", "stress", "virial", "cell", "indices", "energ")
+_PER_STRUCTURE_WORDS = (
+    "dipole",
+    "quadrupole",
+    "stress",
+    "virial",
+    "cell",
+    "indices",
+    "energ",
+    "polariz",
+)
+# Those of PhysNet, QM7-X and DeePMD that may have as many numbers as there are atoms
+_PER_STRUCTURE_NAMES = ("e", "d", "vdip", "vtq", "viq", "veq", "mtpol", "smit", "fparam")
 _ALWAYS_TEXT = ("smiles", "formula", "name")  # the SMILES `F` would otherwise be a flag
 _ID = re.compile(r"(^|_)id$", re.IGNORECASE)
 _EXACT_WHOLE = re.compile(r"[-+]?\d{1,15}")
 _LONG_WHOLE = re.compile(r"[-+]?\d{16,}")
 
 
-def is_per_atom(name: str, shape: tuple[int, ...], atoms: int) -> bool:
+def is_per_atom(name: str, shape: tuple[int, ...], atoms: int, options: Options) -> bool:
     """For formats that do not say. With three atoms, only its name tells a dipole from charges."""
+    if shape[:1] != (atoms,):
+        return False
+    if layout := options.layouts.get(name):
+        return layout.per_atom
     name = name.lower()
-    of_atoms = any(word in name for word in _PER_ATOM_WORDS)
-    of_structure = name in ("e", "vdip") or any(word in name for word in _PER_STRUCTURE_WORDS)
-    return shape[:1] == (atoms,) and (of_atoms or not of_structure)
+    if any(word in name for word in _PER_ATOM_WORDS):
+        return True
+    return name not in _PER_STRUCTURE_NAMES and not any(w in name for w in _PER_STRUCTURE_WORDS)
 
 
 def is_stress(name: str) -> bool:

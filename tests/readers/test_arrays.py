@@ -111,3 +111,16 @@ def test_deepmd_systems(tmp_path):
     assert sets.ids[3] == "data/water:set.001/0" and not sets.pbc.any()
     assert sets.numbers.tolist() == raw.numbers.tolist() == [8, 1, 1] * 4
     assert np.array_equal(sets.atom_properties["force"], -raw.positions)
+
+
+@pytest.mark.parametrize(("name", "sizes"), [("mTPOL", (9, 5)), ("unheard_of", (5, 9))])
+def test_nine_numbers_are_not_those_of_nine_atoms(tmp_path, name, sizes):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for index, size in enumerate(sizes):
+            arrays = {"atXYZ": R.reshape(-1, 3)[:size], "atNUM": [6] * size, name: np.arange(9)}
+            file.create_group(f"{index}/opt").update(arrays)
+    assert fa.read(tmp_path / "a.h5", name).properties[name].tolist() == [list(range(9))] * 2
+
+
+def test_physnets_dipole_of_three_atoms(npz):
+    assert np.array_equal(npz({"D": R[:, 0]}, keep="D").properties["D"], R[:, 0])

@@ -131,7 +131,7 @@ def _pbc(group: Group, rows: range, cells: np.ndarray) -> np.ndarray:
     return np.broadcast_to(flags.reshape(len(rows), -1), (len(rows), 3)).astype(bool, order="C")
 
 
-def _label(group: Group, name: str, rows: range) -> tuple[bool, np.ndarray]:
+def _label(group: Group, name: str, rows: range, options: Options) -> tuple[bool, np.ndarray]:
     """Whether a label is per atom, and its values with a row for each conformer."""
     stored, (conformers, atoms) = group.arrays[name], group.size
     is_text = stored.dtype.kind not in "biuf"
@@ -140,7 +140,7 @@ def _label(group: Group, name: str, rows: range) -> tuple[bool, np.ndarray]:
         return False, np.full(len(rows), spelt, TEXT)
     is_shared = group.is_single or stored.shape[:1] != (conformers,)
     shape = stored.shape if is_shared else stored.shape[1:]
-    per_atom = is_per_atom(name, shape, atoms)
+    per_atom = is_per_atom(name, shape, atoms, options)
     can_be_shared = group.is_single or per_atom or shape in ((), (1,)) or name in (*_CELLS, "pbc")
     if is_shared and not can_be_shared:
         raise InputError(
@@ -169,7 +169,7 @@ def _batch(group: Group, rows: range, ids: np.ndarray, options: Options) -> Stru
         if name in group.arrays and 0 in group.arrays[name].shape:
             empty.append(name)
         elif name in group.arrays:
-            is_of_atoms, values = _label(group, name, rows)
+            is_of_atoms, values = _label(group, name, rows, options)
             values = _of_atoms(values, real) if is_of_atoms else values
             values = values[:, 0] if values.shape[1:] == (1,) else values
             (per_atom if is_of_atoms else per_structure)[name] = as_label(name, values, len(values))
