@@ -26,6 +26,8 @@ def npz(tmp_path):
     [
         ({"lattice": TILTED.T}, TILTED),
         ({"cells": [TILTED] * 4}, TILTED),
+        ({"unit_cell": TILTED}, TILTED),
+        ({"cell_lengths": [[5, 6, 7]] * 4, "cell_angles": [90, 90, 90]}, np.diag([5, 6, 7])),
         ({"box": [TILTED.ravel()] * 4}, TILTED),
         ({"box": [5, 6, 7], "r_unit": "nm"}, np.diag([50, 60, 70])),
     ],

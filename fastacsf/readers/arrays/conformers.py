@@ -22,7 +22,11 @@ ELEMENTS = (
     *("numbers", "symbols", "elements"),
 )
 UNITS = ("r_unit", "length_unit", "distance_unit")
-_CELLS = ("cell", "cells", "lattice", "lattices", "Lattice", "box", "boxes")
+_CELLS = (
+    *("cell", "cells", "lattice", "lattices", "Lattice", "box", "boxes"),
+    *("unit_cell", "unitcell", "cell_vectors", "lattice_vectors", "box_vectors", "cell_lengths"),
+)
+_LENGTHS_AND_ANGLES = ("cell_lengths", "cell_angles")
 _COUNTS = ("N", "natoms", "n_atoms", "num_atoms")
 
 
@@ -111,15 +115,23 @@ def _numbers(group: Group, rows: range, real: np.ndarray | None, options: Option
     return np.tile(numbers, repeats)
 
 
+def _cell_numbers(group: Group, name: str, rows: range) -> np.ndarray:
+    shape = group.arrays[name].shape
+    is_shared = len(shape) == 1 or shape in ((3, 3), (1, 3, 3))
+    if name in _LENGTHS_AND_ANGLES:  # so 3 × 3 of them are those of three conformers
+        is_shared = len(shape) == 1
+    if not is_shared and shape[:1] != group.size[:1]:
+        raise InputError(f"{name} has shape {shape}, but there are {group.size[0]} conformers")
+    return group.take(name, rows, is_shared).reshape(len(rows), -1)
+
+
 def _cells(group: Group, rows: range) -> np.ndarray:
     name = first_of(_CELLS, group.arrays)
     if name is None or 0 in group.arrays[name].shape:
         return np.zeros((len(rows), 3, 3))
-    shape = group.arrays[name].shape
-    is_shared = len(shape) == 1 or shape in ((3, 3), (1, 3, 3))
-    if not is_shared and shape[:1] != group.size[:1]:
-        raise InputError(f"{name} has shape {shape}, but there are {group.size[0]} conformers")
-    cells = cells_from(group.take(name, rows, is_shared).reshape(len(rows), -1))
+    names = _LENGTHS_AND_ANGLES if name in _LENGTHS_AND_ANGLES else (name,)
+    numbers = [_cell_numbers(group, each, rows) for each in names if each in group.arrays]
+    cells = cells_from(np.hstack(numbers))
     is_sgdml = name == "lattice" and "R" in group.arrays and "z" in group.arrays
     return cells.transpose(0, 2, 1).copy() if is_sgdml else cells  # its vectors are columns
 
