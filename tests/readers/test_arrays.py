@@ -126,3 +126,13 @@ def test_nine_numbers_are_not_those_of_nine_atoms(tmp_path, name, sizes):
 
 def test_physnets_dipole_of_three_atoms(npz):
     assert np.array_equal(npz({"D": R[:, 0]}, keep="D").properties["D"], R[:, 0])
+
+
+def test_deepmd_labels_of_only_some_atoms_are_not_spread_over_all(tmp_path):
+    arrays = {"type": [0, 1, 1], "coord": R.reshape(4, 9), "atomic_dipole": R[:, 0]}
+    for name, values in (arrays | {"aparam": np.eye(4)}).items():
+        np.savetxt(tmp_path / f"{name}.raw", values, "%g")
+    (tmp_path / "nopbc").touch()
+    assert len(fa.read(tmp_path, types="0=O,1=H")) == 4
+    with pytest.raises(fa.InputError, match="atomic_dipole has 3 numbers a frame, for 3 atoms"):
+        fa.read(tmp_path, "atomic_dipole", types="0=O,1=H")

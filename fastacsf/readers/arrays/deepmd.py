@@ -1,5 +1,6 @@
 """DeePMD-kit systems: a folder with `type.raw`, and frames as `.raw` text or in `set.*` folders."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
@@ -18,6 +19,8 @@ from .runs import Run, Runs
 
 _OF_THE_SYSTEM = ("type", "type_map")
 _PER_ATOM = ("coord", "force", "atom", "aparam", "spin", "real_atom_types")
+# These may cover only the atoms of some types, which the training input names and the data do not.
+_NUMBERS_AN_ATOM = {"atomic_dipole": 3, "atomic_polarizability": 9}
 
 
 def is_system(folder: Path) -> bool:
@@ -42,6 +45,16 @@ class _Shaped:
         return self._flat[rows].reshape(-1, *self.shape[1:])
 
 
+class _Unusable:
+    """An array that does not fit the atoms, which matters only if it is asked for."""
+
+    def __init__(self, flat: Array, reason: str) -> None:
+        self._reason, self.dtype, self.shape = reason, flat.dtype, flat.shape
+
+    def __getitem__(self, rows: slice | tuple[()]) -> np.ndarray:
+        raise InputError(self._reason)
+
+
 class _Named:
     """Type ids as the names that `type_map.raw` gives them."""
 
@@ -57,20 +70,24 @@ class _Named:
         return np.array(self._names)[types]
 
 
+def _by_atom(name: str, flat: Array, atoms: int) -> Array:
+    width = math.prod(flat.shape[1:])
+    each = _NUMBERS_AN_ATOM.get(name, width // max(atoms, 1))
+    if width != each * atoms:
+        return _Unusable(flat, f"{name} has {width} numbers a frame, for {atoms} atoms")
+    return _Shaped(flat, atoms) if each == 1 else _Shaped(flat, atoms, each)
+
+
 def _group(source: Source, prefix: str, flat: dict[str, Array], names: list[str] | None) -> Group:
     types = np.loadtxt(source.path / "type.raw", np.int64, ndmin=1).ravel()
-    arrays: dict[str, Array] = {}
-    for name, array in flat.items():
-        width = int(np.prod(array.shape[1:]))
-        if not name.startswith(_PER_ATOM):
-            arrays[name] = array
-        elif width % len(types):
-            raise bad(prefix[:-1], f"{name} has {width} numbers a frame, for {len(types)} atoms")
-        else:
-            each = () if width == len(types) else (width // len(types),)
-            arrays[name] = _Shaped(array, len(types), *each)
+    arrays = {
+        name: _by_atom(name, array, len(types)) if name.startswith(_PER_ATOM) else array
+        for name, array in flat.items()
+    }
     if "coord" not in arrays:
         raise bad(prefix[:-1], "there is no coord.raw or coord.npy")
+    if arrays["coord"].shape[1:] != (len(types), 3):
+        raise bad(prefix[:-1], f"coord does not hold 3 numbers for each of {len(types)} atoms")
     if (source.path / "nopbc").exists():
         arrays.pop("box", None)
     elif "box" not in arrays:
