@@ -1,143 +1,114 @@
-"""Symmetry functions in autograd: the backward pass is the VJP, and its backward pass the JVP."""
+"""`SymmetryFunctions`: a descriptor as a module."""
 
-from dataclasses import dataclass
-from typing import Any
-
+import numpy as np
 import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from ..acsf.descriptor import ACSF
-from ..data.structures import Structures
 from ..errors import InputError
+from .derivatives import differentiable_rows
+
+TensorLike = Tensor | ArrayLike
 
 
-def _array(tensor: Any) -> Any:
-    if not isinstance(tensor, torch.Tensor):
-        return tensor
-    if tensor.device.type != "cpu":
-        raise InputError(f"symmetry functions need CPU tensors, not ones on {tensor.device}")
-    return tensor.detach().numpy()
+def as_tensor(name: str, given: TensorLike) -> Tensor:
+    if isinstance(given, Tensor):
+        return given
+    try:
+        return torch.from_numpy(np.array(given))  # a copy, since a tensor cannot be read-only
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
 
 
-class _Curvature(torch.autograd.Function):
-    """Stands where a gradient depends on the geometry, which would take second derivatives."""
-
-    @staticmethod
-    def forward(context: Any, geometry: torch.Tensor) -> torch.Tensor:
-        context.shape = geometry.shape
-        return geometry.new_zeros(())
-
-    @staticmethod
-    def backward(context: Any, upstream: torch.Tensor) -> torch.Tensor:
-        return upstream.new_full(context.shape, torch.nan)
+def _for_each(name: str, given: TensorLike, count: int, shape: tuple[int, ...]) -> Tensor:
+    """One structure's value also serves for all of them."""
+    tensor = as_tensor(name, given)
+    if tensor.shape == shape:
+        return tensor.expand(count, *shape)
+    if tensor.shape != (count, *shape):
+        raise InputError(f"{name} must have shape {(count, *shape)}, not {tuple(tensor.shape)}")
+    return tensor
 
 
-def _guards(geometry: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Two inputs for a derivative that make asking for its slope by the geometry an error.
+def describe(
+    descriptor: str,
+    numbers: TensorLike,
+    positions: Tensor,
+    offsets: TensorLike | None = None,
+    cells: TensorLike | None = None,
+    pbc: TensorLike | None = None,
+    centers: Tensor | None = None,
+    threads: int | None = None,
+) -> Tensor:
+    """Fill in what `Structures` lets a caller leave out, and call the operator."""
+    if not isinstance(positions, Tensor) or not positions.is_floating_point():
+        raise InputError("positions must be a floating-point tensor")
+    if positions.ndim != 2:
+        raise InputError(f"positions must have shape (atoms, 3), not {tuple(positions.shape)}")
+    cuts = (
+        torch.arange(2) * positions.shape[0] if offsets is None else as_tensor("offsets", offsets)
+    )
+    if cuts.ndim != 1 or cuts.shape[0] == 0:
+        raise InputError("offsets must be a list that rises from 0 to the number of atoms")
+    count = cuts.shape[0] - 1
 
-    A plain `loss.backward()` on forces reaches every leaf, the positions too, though only the
-    weights are wanted. The witness is reached only by such a call, which goes through and leaves
-    NaN in the positions' gradient.
-    """
-    guard, witness = _Curvature.apply(geometry), torch.zeros((), requires_grad=True).clone()
+    if cells is None:
+        boxes = positions.new_zeros(count, 3, 3)
+    else:
+        boxes = _for_each("cells", cells, count, (3, 3))
+    if not boxes.is_floating_point():
+        boxes = boxes.to(positions.dtype)
+    periodic = boxes.any(dim=2) if pbc is None else as_tensor("pbc", pbc)
+    if periodic.ndim == 0:
+        periodic = periodic.expand(3)
+    periodic = _for_each("pbc", periodic, count, (3,))
 
-    def refuse_if_asked_for(gradients: Any) -> None:
-        if gradients[1] is None:
-            raise NotImplementedError(
-                "second derivatives by the positions or the cell are not available"
-            )
-
-    if guard.requires_grad:
-        torch.autograd.graph.register_multi_grad_hook((guard, witness), refuse_if_asked_for)
-    return guard, witness
-
-
-class _Linear(torch.autograd.Function):
-    """The Jacobian or its transpose, applied to a vector. Each is the other's backward pass."""
-
-    @staticmethod
-    def forward(
-        context: Any, vector: torch.Tensor, call: "_Call", transposed: bool, *_: Any
-    ) -> Any:
-        context.call, context.transposed = call, transposed
-        return call.pull(vector) if transposed else call.push(vector)
-
-    @staticmethod
-    def backward(context: Any, upstream: torch.Tensor) -> Any:
-        zero = upstream.new_zeros(())
-        return context.call.apply(upstream, not context.transposed), None, None, zero, zero
-
-
-@dataclass(eq=False)
-class _Call:
-    """One batch. Its `geometry` is the positions' rows followed by the rows of each strain."""
-
-    acsf: ACSF
-    structures: Structures
-    geometry: torch.Tensor
-    threads: int
-
-    def _tensor(self, array: Any) -> torch.Tensor:
-        return torch.from_numpy(array).to(self.geometry.dtype)
-
-    def values(self) -> torch.Tensor:
-        return self._tensor(self.acsf.compute(self.structures, threads=self.threads).values)
-
-    def pull(self, cotangent: torch.Tensor) -> torch.Tensor:
-        gradient = self.acsf.vjp(self.structures, _array(cotangent), self.threads)
-        return torch.cat([self._tensor(part).reshape(-1, 3) for part in gradient])
-
-    def push(self, tangent: torch.Tensor) -> torch.Tensor:
-        rows, atoms = _array(tangent), len(self.structures.numbers)
-        moves, strains = rows[:atoms], rows[atoms:].reshape(-1, 3, 3)
-        return self._tensor(self.acsf.jvp(self.structures, moves, strains, self.threads))
-
-    def apply(self, vector: torch.Tensor, transposed: bool) -> torch.Tensor:
-        guards = _guards(self.geometry) if torch.is_grad_enabled() else ()
-        return _Linear.apply(vector, self, transposed, *guards)
-
-
-class _Values(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, geometry: torch.Tensor, call: _Call) -> torch.Tensor:
-        context.call = call
-        return call.values()
-
-    @staticmethod
-    def backward(context: Any, cotangent: torch.Tensor) -> Any:
-        return context.call.apply(cotangent, transposed=True), None
+    elements = as_tensor("numbers", numbers)
+    return differentiable_rows(
+        positions, boxes, elements, periodic, cuts, centers, descriptor, threads
+    )
 
 
 class SymmetryFunctions(torch.nn.Module):
-    """An `ACSF` that is differentiable by the positions and the cells, on CPU tensors.
+    """An `ACSF` that is twice differentiable by the positions and the cells.
 
-    The arguments are those of `Structures`. The rows come in the dtype of the positions.
+    Args:
+        acsf: The descriptor. Its own dtype is replaced by that of the positions.
+        threads: By default, `torch.get_num_threads()`.
     """
 
     def __init__(self, acsf: ACSF, threads: int | None = None) -> None:
         super().__init__()
         self.acsf, self.threads = acsf, threads
 
+    @property
+    def acsf(self) -> ACSF:
+        return self._acsf
+
+    @acsf.setter
+    def acsf(self, acsf: ACSF) -> None:
+        self._acsf, self._descriptor = acsf, acsf.to_json()
+
     def extra_repr(self) -> str:
-        return repr(self.acsf)
+        return f"{' '.join(self.acsf.species)}, {self.acsf.n_features} features"
 
     def forward(
         self,
-        numbers: Any,
-        positions: torch.Tensor,
-        offsets: Any = None,
-        cells: Any = None,
-        pbc: Any = None,
-    ) -> torch.Tensor:
-        structures = Structures(*map(_array, (numbers, positions, offsets, cells, pbc)))
-        if not isinstance(positions, torch.Tensor) or not positions.is_floating_point():
-            raise InputError("positions must be a floating-point tensor")
-        strains = positions.new_zeros(len(structures), 3, 3)
-        if isinstance(cells, torch.Tensor) and cells.requires_grad:
-            # A change of the cell is a strain, less the motion of the atoms that a strain implies.
-            lattice = cells.to(positions.dtype) * torch.tensor(structures.pbc)[:, :, None]
-            strains = torch.linalg.pinv(lattice.detach()) @ (lattice - lattice.detach())
-            each = strains.repeat_interleave(torch.tensor(structures.sizes), dim=0)
-            positions = positions - (positions.detach()[:, None] @ each)[:, 0]
-        geometry = torch.cat([positions, strains.reshape(-1, 3)])
-        call = _Call(self.acsf, structures, geometry, self.threads or torch.get_num_threads())
-        return _Values.apply(geometry, call)
+        numbers: TensorLike,
+        positions: Tensor,
+        offsets: TensorLike | None = None,
+        cells: TensorLike | None = None,
+        pbc: TensorLike | None = None,
+    ) -> Tensor:
+        """One row for each atom, with the dtype and device of the positions.
+
+        Args:
+            numbers: The atomic numbers, (atoms,).
+            positions: In ångström, (atoms, 3).
+            offsets: Structure `i` owns the atoms `offsets[i]:offsets[i + 1]`. None for just one.
+            cells: The vectors as rows, (structures, 3, 3), or (3, 3) for all structures.
+            pbc: Which vectors are periodic. By default, those that are not zero.
+        """
+        geometry = numbers, positions, offsets, cells, pbc
+        return describe(self._descriptor, *geometry, threads=self.threads)
