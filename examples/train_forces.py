@@ -7,10 +7,10 @@ import argparse
 
 import numpy as np
 import torch
+from ase.data import atomic_numbers
 from torch import nn
 
 import fastacsf as fa
-from fastacsf.data.elements import atomic_number
 from fastacsf.torch import SymmetryFunctions
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -55,7 +55,7 @@ class Potential(nn.Module):
         owners = torch.repeat_interleave(torch.tensor(batch.sizes))
         energies = torch.zeros(len(batch))
         for symbol, network in self.networks.items():
-            own = torch.tensor(batch.numbers == atomic_number(symbol))
+            own = torch.tensor(batch.numbers == atomic_numbers[symbol])
             centred = rows[own] - torch.tensor(statistics.mean[symbol], dtype=torch.float32)
             energies = energies.index_add(0, owners[own], force_scale * network(centred)[:, 0])
         return energies, -torch.autograd.grad(energies.sum(), positions, create_graph=True)[0]
@@ -63,10 +63,9 @@ class Potential(nn.Module):
 
 def errors(model, batch):
     energies, forces = model(batch)
-    wanted = batch.properties[options.energy] - energy_per_atom * batch.sizes
-    return energies - torch.tensor(wanted), forces - torch.tensor(
-        batch.atom_properties[options.forces]
-    )
+    true_energies = batch.properties[options.energy] - energy_per_atom * batch.sizes
+    true_forces = batch.atom_properties[options.forces]
+    return energies - torch.tensor(true_energies), forces - torch.tensor(true_forces)
 
 
 model = Potential()
@@ -79,6 +78,8 @@ for epoch in range(options.epochs + 1):
     for indices in np.array_split(rng.permutation(len(train)), max(len(train) // 16, 1)):
         of_energies, of_forces = errors(model, train[indices])
         optimizer.zero_grad()
-        (0.1 * of_energies.square().mean() + of_forces.square().mean()).backward()
+        loss = 0.1 * of_energies.square().mean() + of_forces.square().mean()
+        # Naming the weights spares the second derivatives that a gradient by the positions takes.
+        loss.backward(inputs=list(model.parameters()))
         optimizer.step()
     schedule.step()
