@@ -14,11 +14,12 @@ from ..runtime.threads import resolve_threads
 from ..simd.masks import lowest_bit
 from .blocks import BLOCK_NUMBER, BlockArrays, BlockMatrix
 from .elements import SYMBOLS, atomic_number
-from .ragged import offsets_from
+from .ragged import offsets_from, places
 
 POOLS = ("sum", "mean")
 
-_CLAIM = 16
+_CLAIM = 8
+_ROWS_IN_ONE_SUM = 256
 _VALUES_PER_THREAD = 1 << 18
 
 
@@ -141,17 +142,20 @@ class Pooling(NamedTuple):
         The batch's rows come in consecutive `pieces`, each with the offsets that cut it into all
         of the batch's structures. `offsets` and `numbers` are those of the whole batch.
         """
-        slots, count = self._slots(numbers, offsets[-1]), len(offsets) - 1
-        partial_sums, done = [], 0
+        slots, partial_sums, owners, done = self._slots(numbers, offsets[-1]), [], [], 0
         for matrix, cuts in pieces:
             own, done = slots[done : done + len(matrix)], done + len(matrix)
-            partial_sums.append(_add_rows(matrix, cuts, own, self.n_slots, threads))
+            lengths = np.diff(cuts)
+            # Threads share out a large structure's rows, in sums whose bounds never depend on them.
+            shares = offsets_from(-(-lengths // _ROWS_IN_ONE_SUM))
+            owners.append(np.repeat(np.arange(len(lengths)), np.diff(shares)))
+            starts = np.append(cuts[owners[-1]] + _ROWS_IN_ONE_SUM * places(shares), cuts[-1])
+            partial_sums.append(_add_rows(matrix, starts, own, self.n_slots, threads))
             dtype = np.result_type(matrix.dtype, np.float32)
         sums = BlockMatrix.concatenate(partial_sums)
-        if (n_pieces := len(partial_sums)) > 1:
-            by_structure = sums[np.arange(len(sums)).reshape(n_pieces, count).T.ravel()]
-            cuts, one_slot = n_pieces * np.arange(count + 1), np.zeros(len(sums), np.int64)
-            sums = _add_rows(by_structure, cuts, one_slot, 1, threads)
+        counts = np.bincount(np.concatenate(owners), minlength=len(offsets) - 1)
+        if (counts != 1).any():
+            sums = _add_rows(sums, offsets_from(counts), np.zeros(len(sums), np.int64), 1, threads)
         values = sums.values
         if self.how == "mean":
             values /= self._rows_behind(sums, offsets, slots)

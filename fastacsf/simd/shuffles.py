@@ -3,7 +3,7 @@
 from llvmlite import ir
 
 from .lanes import INT32, Lanes, call_llvm
-from .vectors import VECTOR_BYTES, Vec, traced
+from .vectors import VECTOR_BYTES
 
 
 def expanded(builder: ir.IRBuilder, pointer: ir.Value, bits: ir.Value) -> ir.Value:

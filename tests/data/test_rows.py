@@ -140,3 +140,12 @@ def test_a_lazy_error_names_the_structure_of_the_collection(acsf):
     rows = acsf.lazy(fa.Structures([1] * 4, [[0, 0, 0]] * 4, [0, 1, 2, 4]))
     with pytest.raises(fa.StructureError, match="structure 2: atom 0 coincides"):
         rows[1:][1]
+
+
+def test_a_large_structure_pools_to_the_same_bits_on_any_threads():
+    values = np.random.default_rng(0).normal(size=(9000, 70))
+    rows = fa.Features(values, [0, 3, 3, 8000, 9000], np.arange(9000) % 2 + 6)
+    pooled = rows.pool("mean", 1, by_element=True)
+    assert np.array_equal(pooled, rows.pool("mean", 2, by_element=True))
+    samples.assert_close(pooled[2, :70], values[4:8000:2].mean(axis=0))
+    assert not pooled[1].any()

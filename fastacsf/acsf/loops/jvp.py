@@ -12,7 +12,6 @@ from ...runtime.parallel import parallel
 from ...simd.memory import broadcast, gather, width, zeros_for
 from ..plan.tables import Plan, Stage
 from .held import Row
-from .output import WRITER, Output, begin_output, open_row
 from .hinges import (
     Vec3,
     add_rates,
@@ -24,6 +23,7 @@ from .hinges import (
     rates_record,
     slopes_record,
 )
+from .output import WRITER, Output, begin_output, open_row
 from .sums import add_to_tile, pair_target
 from .triples import queue_unordered, select_arms
 
