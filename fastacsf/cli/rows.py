@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import click
 
 from ..data.rows import Rows
+from ..errors import InputError
 from ..pipeline.own_inputs import Inherited, is_output
 from ..readers.front import read
 from ..store.dataset import Dataset
@@ -23,7 +24,8 @@ def take_rows(options: Given, *inputs: str | Sequence[str], verify: bool = True)
     """One collection for each path or list of paths, all with one descriptor.
 
     Feature files are opened, and checked against their checksums. The rows of structure files are
-    computed on demand, by the descriptor of the options, or else by that of the feature files.
+    computed on demand, by the descriptor of the options, or else by that of the feature files
+    and at their centres.
     """
     groups = [[each] if isinstance(each, str) else list(each) for each in inputs]
     stored = [paths for paths in groups if all(map(is_output, paths))]
@@ -38,13 +40,19 @@ def take_rows(options: Given, *inputs: str | Sequence[str], verify: bool = True)
     else:
         refuse([*READING, "keep"], "for feature files, whose rows are already made")
 
+    opened = {tuple(paths): Dataset(paths) for paths in groups if paths not in recomputed}
+    for data in opened.values() if verify else ():
+        data.verify()
+    centers = next((data.center_rule for data in opened.values() if data.center_rule), None)
+    if recomputed and isinstance(centers, str):
+        raise InputError(
+            "the feature file's centres came from a function, so featurize both with it"
+        )
+
     def rows_of(paths: list[str]) -> Rows:
-        if paths in recomputed:
-            labels = Inherited.of(paths).labels if keep is None else keep
-            return acsf.lazy(read(paths, labels, **own), threads=options.get("threads"))
-        data = Dataset(paths)
-        if verify:
-            data.verify()
-        return data
+        if paths not in recomputed:
+            return opened[tuple(paths)]
+        labels = Inherited.of(paths).labels if keep is None else keep
+        return acsf.lazy(read(paths, labels, **own), centers, options.get("threads"))
 
     return list(map(rows_of, groups))

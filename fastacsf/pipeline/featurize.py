@@ -1,5 +1,6 @@
 """`featurize`: from input files to one feature file, or to a folder of parts."""
 
+import json
 import logging
 import operator
 from collections.abc import Iterator, Sequence
@@ -7,6 +8,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
+from pathlib import Path
 from typing import SupportsIndex
 
 from ..acsf.descriptor import ACSF
@@ -18,7 +20,7 @@ from ..readers.options import Frames, Keep, Options, Types
 from ..store.dataset import Dataset
 from ..store.manifest import MANIFEST, Run, Settings, differences, parts_in, read_runs
 from .inputs import Input, Part, open_inputs
-from .own_inputs import Inherited, origins
+from .own_inputs import Inherited, as_in_folder, origins
 from .progress import Progress
 from .recipe import JobCenters, Recipe
 from .scheduling import Schedule, Shard
@@ -86,7 +88,7 @@ def _check_appendable(schedule: Schedule, source: Input, recipe: Recipe, given: 
     stored = {name: runs[0].settings.get(name) for name in (*own, *recipe.NEWER_SETTINGS)}
     for name in ("compress", "skip_bad"):  # these do not change what a part's rows are
         stored[name] = own[name]
-    if change := next(differences(stored, own), None):
+    if change := next(differences(stored, json.loads(json.dumps(own))), None):
         raise InputError(f"cannot append to {folder} with other settings: {change}")
     earlier = [each for run in runs for each in run.settings.get("input", ())]
     if again := [each["name"] for each in given.get("input", ()) if each in earlier]:
@@ -205,7 +207,7 @@ def featurize(
     overwrite
         Replace an existing output. With `append`, drop only an append that never finished.
     append
-        Add the inputs to a folder, as new parts.
+        Add the inputs to a folder, as new parts. What is stored is by default as in its others.
     threads, shard, executor
         The threads of each worker; `(i, n)` to make one share of a folder; and any
         `concurrent.futures` executor to make its parts.
@@ -217,17 +219,11 @@ def featurize(
     inherited = Inherited()
     if acsf is None or keep is None:
         inherited = Inherited.of(origins(inputs, output, append))
-    recipe = Recipe.of(
-        acsf or inherited.acsf,
-        pool=pool,
-        by_element=by_element,
-        derivatives=derivatives,
-        strain=strain,
-        sparse=sparse,
-        centers=centers,
-        compress=compress,
-        skip_bad=skip_bad,
-    )
+    kinds: Settings = {"pool": pool, "by_element": by_element, "sparse": sparse, "centers": centers}
+    kinds |= {"derivatives": derivatives, "strain": strain}
+    if append:
+        kinds = as_in_folder(Path(output), kinds)
+    recipe = Recipe.of(acsf or inherited.acsf, **kinds, compress=compress, skip_bad=skip_bad)
     labels = inherited.labels if keep is None else keep
     options = Options.of(labels, length_unit, types, cell=cell, frames=frames, missing=missing)
     source = open_inputs(inputs, options)

@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..readers.front import read
 from ..store.dataset import Dataset
 from ..store.file import is_ours
-from ..store.manifest import is_manifest
+from ..store.manifest import Settings, is_manifest, read_runs
 
 logger = logging.getLogger("fastacsf")
 
@@ -56,6 +56,17 @@ class Inherited(NamedTuple):
         if len(self.descriptors) > 1:
             raise InputError("the inputs were made with different descriptors; say which to use")
         return self.descriptors[0] if self.descriptors else None
+
+
+def as_in_folder(folder: Path, given: Settings) -> Settings:
+    """The settings, with the folder's own in place of those that were not given."""
+    stored = read_runs(folder)[0].settings if is_manifest(folder) else {}
+    if isinstance(stored.get("centers"), str) and given["centers"] is None:
+        raise InputError(f"the centres in {folder} were chosen by a function; give it again")
+    return {
+        name: stored.get(name, value) if value is None or value is False else value
+        for name, value in given.items()
+    }
 
 
 def origins(inputs: object, output: str | PathLike[str], append: bool) -> list[str | PathLike[str]]:

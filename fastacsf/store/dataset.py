@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
@@ -128,6 +129,11 @@ class Dataset(Rows):
     def pooled(self) -> str | None:
         """ "sum" or "mean", if each structure has one row."""
         return self.outputs[0].attributes.get("pool")
+
+    @property
+    def center_rule(self) -> list[str] | str | None:
+        """If centres were chosen: their elements, or the name of the function that picked them."""
+        return json.loads(self.outputs[0].attributes.get("centers", "null"))
 
     @property
     def n_parts(self) -> int:

@@ -92,3 +92,13 @@ def test_a_label_that_only_some_inputs_have_is_named(tmp_path, acsf, months, cap
     fa.featurize(outputs, tmp_path / "both.h5")
     assert fa.open(tmp_path / "both.h5").labels == ("U0",)
     assert "only some inputs have source_id" in caplog.text
+
+
+def test_an_append_and_a_search_follow_the_folders_centres(tmp_path, acsf, qm9, months, cli):
+    job = {"sparse": True, "centers": "N,O"}
+    fa.featurize(months[0], folder := tmp_path / "out", acsf, **job)
+    fa.featurize(months[1], folder, append=True, **job)
+    fa.featurize(qm9[50:60].replace(properties={}), folder, append=True)
+    assert np.array_equal(fa.open(folder).values, acsf.compute(qm9[:60], ["N", "O"]).values)
+    table = cli("nearest", months[0], folder, "--atoms").stdout.splitlines()
+    assert len(table) - 1 == np.isin(qm9[:30].numbers, (7, 8)).sum()
