@@ -64,7 +64,7 @@ def featurize(inputs: tuple[str, ...], output: str, by_element: bool, **options:
         options |= {"by_element": by_element or None, "executor": executor, "progress": True}
         done = run_featurize(inputs, output, acsf, **options)
     pooled = ", pooled" if options["pool"] else ""
-    shape = f"{done.rows:,} atoms × {acsf.n_features} {acsf.dtype}{pooled}"
+    shape = f"{done.rows:,} rows × {acsf.n_features} {acsf.dtype}{pooled}"
     logger.info(
         "wrote %s structures (%s) to %s in %.1f s%s",
         *(f"{done.structures:,}", shape, output, time.monotonic() - began, _remarks(done)),

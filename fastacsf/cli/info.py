@@ -14,6 +14,7 @@ from ..data.elements import SYMBOLS
 from ..data.sampling import even_sample
 from ..data.structures import Structures
 from ..errors import StructureError
+from ..models.model import load_model
 from ..pipeline.own_inputs import Inherited, is_output
 from ..pipeline.recipe import Recipe
 from ..pipeline.sizing import stored_bytes
@@ -36,6 +37,7 @@ _PERIODICITY = (
     "periodic along 3 axes",
 )
 _SAMPLE_ATOMS = 20_000
+_NAME_WIDTH = 13
 
 
 class _Census:
@@ -106,8 +108,8 @@ def _describe_features(data: Dataset) -> Report:
         kinds.append("sparse")
     if data.pooling:
         kinds.append(f"pooled by {data.pooling}")
-    if centers := data.outputs[0].attributes.get("centers"):
-        kinds.append(f"at the centres {centers}")
+    if rule := data.center_rule:
+        kinds.append(f"at the centres {rule if isinstance(rule, str) else ' '.join(rule)}")
     return {
         "structures": len(data),
         "atoms": data.atom_offsets[-1],
@@ -140,6 +142,8 @@ def _describe_output(path: Path) -> Report:
         elif attributes["content"] == "features":
             with Dataset(path) as data:
                 report |= _describe_features(data)
+        elif attributes["content"] == "model":
+            report["model"] = load_model(path).report().replace("\n", "\n" + " " * _NAME_WIDTH)
         else:
             report["content"] = attributes["content"]
         if "settings" in attributes:
@@ -160,4 +164,4 @@ def info(paths: tuple[str, ...], **options: Any) -> None:
     else:
         report = _describe_structures(paths, options)
     for name, value in report.items():
-        click.echo(f"{name + ':':13}{value}")
+        click.echo(f"{name + ':':{_NAME_WIDTH}}{value}")

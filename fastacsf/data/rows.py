@@ -135,7 +135,9 @@ class Rows(ABC):
 
     def structures(self, index: ragged.Index = ALL) -> Structures:
         """The chosen structures, with their labels."""
-        raise InputError("these rows do not hold their structures; stored and lazy rows do")
+        raise InputError(
+            "rows in memory do not hold their structures; a dataset has .structures(index)"
+        )
 
     # Reaching them
 

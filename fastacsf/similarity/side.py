@@ -109,7 +109,8 @@ class Side:
         self.sizes = np.diff(rows.offsets)
         if not self.sizes.all():
             raise InputError(
-                f"{self.describe(self.sizes.argmin())} has no atoms, or no chosen centre"
+                f"{self.describe(self.sizes.argmin())} has no atoms, or none of the chosen "
+                "centres. Compare atoms with --atoms, or leave such structures out"
             )
         if self.sizes.max(initial=0) > MAX_ATOMS and not setup.by_means:
             largest = self.describe(self.sizes.argmax())

@@ -189,7 +189,9 @@ class StoredOutput:
         self.parts = [part for parts in self.parts_by_run for part in parts]
         self.attributes = self.parts[0].attributes
         if content not in (None, self.attributes.get("content")):
-            raise InputError(f"{path} holds a {self.attributes.get('content')}, not {content}")
+            raise InputError(
+                f"the content of {path} is {self.attributes.get('content')}, not {content}"
+            )
 
     def close(self) -> None:
         self._handles.close()

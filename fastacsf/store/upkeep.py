@@ -113,8 +113,9 @@ def _check_same_datasets(parts: Sequence[FeaturePart]) -> None:
     filled = [part.stored for part in parts if part.stored.count]
     for other in filled[1:]:
         if unshared := set(filled[0].datasets) ^ set(other.datasets):
+            difference = "is sparse" if "block_edges" in unshared else f"has {min(unshared)}"
             raise InputError(
-                f"only one of {filled[0].place} and {other.place} has {min(unshared)}, so they "
+                f"only one of {filled[0].place} and {other.place} {difference}, so they "
                 "cannot share a file. To join their structures, give both to featurize"
             )
 
