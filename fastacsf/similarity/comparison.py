@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .kernels import Kernel
 
 ALL = slice(None)
-_HELD_BATCHES = 3  # on the left of listed pairs. The more, the less often the right is read again
+_HELD_BATCHES = 2  # on the left of listed pairs. The more, the less often the right is read again
 
 
 def _check_comparable(sources: dict[str, Source]) -> None:
