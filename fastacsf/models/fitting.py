@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from os import PathLike
+from pathlib import Path
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -19,6 +20,7 @@ from ..readers.finding import Inputs
 from ..readers.options import Frames, Options, Types
 from ..runtime.threads import resolve_threads
 from ..similarity.means import blas_threads
+from ..store.dataset import Dataset
 from .job import Job
 from .model import Error, Model, labelled
 from .parts import fit_in_parts
@@ -43,6 +45,17 @@ def _targets(
     given = {"force_weight": force_weight, "stress_weight": stress_weight}
     weights = {name: weight for name, weight in given.items() if weight is not None}
     return Targets(energy, forces, stress, bool(intensive), **weights)
+
+
+def _streamable(structures: Training) -> "StructuresLike | Inputs":
+    """Stored rows as their files, so that they are never held whole."""
+    if isinstance(structures, Dataset):
+        paths = [each.path for each in structures.outputs if isinstance(each.path, Path)]
+        if paths:
+            for part in structures.parts:
+                part.stored.read("offsets", slice(1))  # an error if its file was replaced
+            return paths
+    return structures.structures() if isinstance(structures, Rows) else structures
 
 
 @overload
@@ -90,7 +103,8 @@ def fit(  # type: ignore[misc]
     acsf
         The descriptor.
     structures
-        `Structures` or `ase.Atoms` with labels, stored or lazy rows, or paths, which are streamed.
+        `Structures` or `ase.Atoms` with labels, lazy or stored rows, or paths. The last two are
+        streamed.
     energy, forces, stress
         The names of the labels to fit, all in one unit of energy and in ångström. A stress has
         ASE's sign, and is 3 × 3, 9 numbers, or 6 in Voigt's order.
@@ -122,8 +136,7 @@ def fit(  # type: ignore[misc]
     choices = Choices(kernel, basis, gamma, regularization)
     names = list(targets.names.values())
     options = Options.of(names, length_unit, types, cell=cell, frames=frames, missing=missing)
-    given = structures.structures() if isinstance(structures, Rows) else structures
-    source = open_inputs(given, options)
+    source = open_inputs(_streamable(structures), options)
     if not source.rereadable:
         raise InputError("a fit reads its input more than once, so that cannot be a pipe")
 

@@ -268,3 +268,21 @@ def test_the_sample_is_bounded_and_the_same_in_any_batches(alloys):
 def test_few_frames_with_forces_get_more_functions_than_they_have_atoms(alloys):
     model = fa.fit(METALS, alloys[:6], **LABELS)
     assert sum(model.basis_sizes.values()) > 2 * 24
+
+
+def test_stored_rows_are_streamed_from_the_file_that_was_opened(alloys, tmp_path, monkeypatch):
+    fa.featurize(alloys[:30], path := tmp_path / "a.h5", METALS, keep="energy")
+    sizes, whole = [], fa.Dataset.structures
+
+    def counted(*arguments):
+        sizes.append(len(batch := whole(*arguments)))
+        return batch
+
+    monkeypatch.setattr(fa.Dataset, "structures", counted)
+    monkeypatch.setattr("fastacsf.readers.arrays.own.ATOMS_AT_ONCE", 40)
+    with fa.open(path) as stored:
+        fa.fit(METALS, stored, "energy", **FIXED)
+        assert max(sizes) == 10
+        fa.featurize(alloys[30:60], path, METALS, keep="energy", overwrite=True)
+        with pytest.raises(fa.InputError, match="replaced"):
+            fa.fit(METALS, stored, "energy", **FIXED)
