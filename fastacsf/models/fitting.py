@@ -17,17 +17,20 @@ from ..pipeline.inputs import open_inputs
 from ..pipeline.scheduling import Schedule, Shard
 from ..readers.cells import CellLike
 from ..readers.finding import Inputs
+from ..readers.memory import held
 from ..readers.options import Frames, Options, Types
 from ..runtime.threads import resolve_threads
 from ..similarity.means import blas_threads
 from ..store.dataset import Dataset
 from .job import Job
-from .model import Error, Model, labelled
+from .model import Error, Model, structures_of
 from .parts import fit_in_parts
 from .targets import Targets
 from .tuning import Choices
 
 Training: TypeAlias = "StructuresLike | Rows | Inputs"
+
+_READING = ("length_unit", "types", "cell", "frames", "missing")
 
 
 def _targets(
@@ -160,7 +163,7 @@ def fit(  # type: ignore[misc]
 
 def learning_curve(
     acsf: ACSF,
-    structures: StructuresLike,
+    structures: "StructuresLike | Rows",
     sizes: Iterable[int] | None = None,
     test: int | None = None,
     **settings: Any,
@@ -178,7 +181,9 @@ def learning_curve(
         The number of structures to set aside. By default a fifth, and at most 10,000.
     """
     targets = Targets(settings.get("energy"), settings.get("forces"), settings.get("stress"))
-    everything = labelled(structures, targets)
+    reading = {name: settings.pop(name) for name in _READING if name in settings}
+    options = Options.of(targets.names.values(), **{"missing": "nan", **reading})
+    everything = held(structures_of(structures), options)
     test = min(len(everything) // 5, 10_000) if test is None else test
     left = len(everything) - test
     wanted = sorted({left // 8, left // 4, left // 2, left} if sizes is None else set(sizes))

@@ -15,6 +15,7 @@ import numpy as np
 from ..acsf.descriptor import ACSF
 from ..data import ragged
 from ..data.elements import SYMBOLS
+from ..data.rows import Rows
 from ..data.structures import Structures, StructuresLike, as_structures
 from ..errors import InputError, StructureError
 from ..readers.memory import held
@@ -169,34 +170,38 @@ class Model:
     def _uncertainty(self, structures: Structures, threads: int | None) -> np.ndarray:
         return np.concatenate(self._by_batch(self._deviations, structures, threads))
 
-    def predict(self, structures: StructuresLike, threads: int | None = None) -> Prediction:
+    def predict(self, structures: StructuresLike | Rows, threads: int | None = None) -> Prediction:
         """The energies, forces, stresses and uncertainties of structures.
 
         Parameters
         ----------
         structures
-            `Structures`, an `ase.Atoms` or a list of them, of elements that the model saw.
+            `Structures`, an `ase.Atoms` or a list of them, or stored or lazy rows, of elements
+            that the model saw.
         threads
             By default, all that the job is allowed.
         """
-        batch = as_structures(structures)
+        batch = as_structures(structures_of(structures))
         self._check_elements(batch)
         results = self._by_batch(self._evaluate, batch, threads)
         joined = Labels(*map(np.concatenate, zip(*results, strict=True)))
         return Prediction(joined, partial(self._uncertainty, batch, threads))
 
     def compare(
-        self, structures: StructuresLike, threads: int | None = None
+        self, structures: StructuresLike | Rows, threads: int | None = None
     ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """The known labels and their predictions, as flat arrays, for each fitted quantity."""
-        batch = labelled(structures, self.targets)
+        options = Options.of(self.targets.names.values(), missing="nan")
+        batch = held(structures_of(structures), options)
         predicted, pairs = self.predict(batch, threads), {}
         for kind, labels in self.targets.read(batch)._asdict().items():
             if (known := np.isfinite(labels)).any():
                 pairs[kind] = labels[known], getattr(predicted, kind)[known]
         return pairs
 
-    def errors(self, structures: StructuresLike, threads: int | None = None) -> dict[str, Error]:
+    def errors(
+        self, structures: StructuresLike | Rows, threads: int | None = None
+    ) -> dict[str, Error]:
         """The error of each fitted quantity, on structures that have its label."""
         return {kind: error_of(*pair) for kind, pair in self.compare(structures, threads).items()}
 
@@ -229,9 +234,8 @@ class Model:
             writer.append(arrays | {"weights": self.weights, "draws": self.draws})
 
 
-def labelled(structures: StructuresLike, targets: Targets) -> Structures:
-    """The structures with their labels, which `as_structures` would not take from ASE."""
-    return held(structures, Options.of(targets.names.values(), missing="nan"))
+def structures_of(given: StructuresLike | Rows) -> StructuresLike:
+    return given.structures() if isinstance(given, Rows) else given
 
 
 def error_of(labels: np.ndarray, predicted: np.ndarray) -> Error:

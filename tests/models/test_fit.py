@@ -286,3 +286,17 @@ def test_stored_rows_are_streamed_from_the_file_that_was_opened(alloys, tmp_path
         fa.featurize(alloys[30:60], path, METALS, keep="energy", overwrite=True)
         with pytest.raises(fa.InputError, match="replaced"):
             fa.fit(METALS, stored, "energy", **FIXED)
+
+
+def test_a_learning_curve_reads_its_test_set_like_its_training_sets(alloys):
+    data, settings = alloys[:40], {"sizes": [16], "energy": "energy", **FIXED}
+    in_nm = data.replace(positions=data.positions / 10, cells=data.cells / 10)
+    expected = fa.learning_curve(METALS, METALS.lazy(data[::2]), **settings)
+    found = fa.learning_curve(METALS, in_nm, length_unit="nm", frames="::2", **settings)
+    assert found[16]["energy"] == pytest.approx(expected[16]["energy"], rel=1e-5)
+
+
+def test_a_model_takes_the_rows_that_a_fit_takes(alloys, fixed_model):
+    rows = METALS.lazy(alloys[90:])
+    assert fixed_model.errors(rows) == fixed_model.errors(alloys[90:])
+    assert np.array_equal(fixed_model.predict(rows).forces, fixed_model.predict(alloys[90:]).forces)
