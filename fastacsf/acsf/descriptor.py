@@ -26,6 +26,7 @@ from . import config, derivatives, n2p2
 from .centers import Centers, resolve_centers
 from .engine import Engine, StructuresLike
 from .presets import Presets, Species
+from .selection import Columns, selected_terms
 from .terms.base import Term
 from .terms.layout import PAIR_ORDERS, Layout
 
@@ -106,6 +107,16 @@ class ACSF(Presets):
     def save(self, path: str | PathLike[str]) -> None:
         """Write a JSON config file, for `load` or for `fastacsf featurize --config`."""
         Path(path).write_text(self.to_json())
+
+    def select(self, columns: Columns) -> ACSF:
+        """A descriptor that computes only the given `columns` of this one, in their order.
+
+        They are indices, a mask or a slice. A dict of those gives each central element its own,
+        such as `{"H": [0, 5], "O": [1, 2, 7]}`; shorter rows then end in zeros.
+        """
+        return type(self)(
+            self.species, selected_terms(self.layout, self.terms, columns), self.dtype
+        )
 
     def __reduce__(self) -> tuple[type[ACSF], tuple]:
         return type(self), (self.species, self.terms, self.dtype.name, self.pair_order)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from ...data.elements import SYMBOLS, atomic_number
 from ...errors import InputError, check_choice, checked
 from .contracts import Function
 from .cutoffs import SHAPES, Cutoff
+from .picks import Pick, Picks, by_number, stored_picks
 from .recorded import is_ours
 from .weights import Weights, stored_weights, weights_by_species, weights_setting
 
@@ -48,6 +49,8 @@ class Term:
         weighted: Sums all species together, each neighbour times its atomic number.
         weights: Does so with other weights: one number for all elements, or a dict that gives
             each a number or a short vector. The list is repeated for each component.
+        picks: What `ACSF.select` sets: the only functions that are computed, each as its column,
+            its index in the list, and its neighbours.
     """
 
     cutoff: float
@@ -59,6 +62,7 @@ class Term:
     neighbors: Sequence[Element] | None = None
     weighted: bool = False
     weights: Weights | None = None
+    picks: Picks | None = None
 
     n_neighbors: ClassVar[int] = 0
     """1 for a sum over neighbours, or 2 for a sum over pairs of them."""
@@ -84,6 +88,7 @@ class Term:
         if not is_ours(type(self)):
             for field in fields(self):
                 self._set(field.name, _plain(getattr(self, field.name)))
+        self._check_picks()
         self.check()
 
     def _check_elements(self) -> None:
@@ -99,6 +104,20 @@ class Term:
             if len(given) != self.n_neighbors or self.is_weighted:
                 raise InputError(f"neighbors must be {self.n_neighbors} elements, and not weighted")
             self._set("neighbors", tuple(SYMBOLS[atomic_number(element)] for element in given))
+
+    def _check_picks(self) -> None:
+        if self.picks is None:
+            return
+        self._set("picks", stored_picks(self.picks, 0 if self.is_weighted else self.n_neighbors))
+        if self.neighbors and {p.neighbors for p in self.picked} != {by_number(self.neighbors)}:
+            raise InputError(
+                f"its picks must have the neighbors {', '.join(map(str, self.neighbors))}"
+            )
+
+    @property
+    def picked(self) -> Sequence[Pick]:
+        """The `picks` as they are stored, or none."""
+        return cast("Sequence[Pick]", self.picks or ())
 
     def functions(self) -> list[Function]:
         """The columns for one choice of neighbours, in order. A subclass must give these."""
