@@ -1,6 +1,7 @@
 """The symmetry functions of an n2p2 `input.nn`, as terms in n2p2's own column order."""
 
 import math
+import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -11,7 +12,7 @@ from .terms.families import BehlerAngular, CompactAngular, CompactRadial, Radial
 
 Keywords: TypeAlias = dict[str, Any]
 
-_CUTOFFS = (
+CUTOFFS = (
     "hard",
     "cosine",
     "tanh",
@@ -22,11 +23,14 @@ _CUTOFFS = (
     "poly3",
     "poly4",
 )
-_SUBTYPES = {"e": "smooth"} | {f"p{n}{a}": f"poly{n}" for n in range(1, 5) for a in ("", "a")}
+SUBTYPES = {"e": "smooth"} | {f"p{n}{a}": f"poly{n}" for n in range(1, 5) for a in ("", "a")}
+
+_FUNCTION_KEYWORDS = ("symfunction_short", "symfunction")
+_RUNNER_KEYWORDS = ("global_symfunction", "element_symfunction")
 
 _EXPONENTIAL_ORDER = "rc eta rs zeta lambda e1 e2"
 _COMPACT_ORDER = "subtype e1 e2 rc rl left right"
-_FIELDS = {
+FIELDS = {
     2: "e1 eta rs rc",
     **dict.fromkeys((3, 9), "e1 e2 eta lambda zeta rc rs"),
     12: "eta rs rc",
@@ -47,10 +51,10 @@ def _number(word: str) -> float:
 
 def _fields(words: list[str]) -> tuple[int, Keywords]:
     """The type of a function, and its parameters by name."""
-    if len(words) < 2 or not words[1].isdecimal() or int(words[1]) not in _FIELDS:
-        raise InputError(f"the supported types are {', '.join(map(str, sorted(_FIELDS)))}")
+    if len(words) < 2 or not words[1].isdecimal() or int(words[1]) not in FIELDS:
+        raise InputError(f"the supported types are {', '.join(map(str, sorted(FIELDS)))}")
     kind, given = int(words[1]), words[2:]
-    names = _FIELDS[kind].split()
+    names = FIELDS[kind].split()
     if kind in (3, 9) and len(given) == len(names) - 1:
         given = [*given, "0"]
     if len(given) != len(names):
@@ -61,21 +65,22 @@ def _fields(words: list[str]) -> tuple[int, Keywords]:
     }
     if "e2" in fields:
         fields["e1"], fields["e2"] = sorted((fields["e1"], fields["e2"]))
-    if fields.get("subtype", "e") not in _SUBTYPES:
-        raise InputError(f"the subtypes are {', '.join(_SUBTYPES)}")
+    if fields.get("subtype", "e") not in SUBTYPES:
+        raise InputError(f"the subtypes are {', '.join(SUBTYPES)}")
     return kind, fields
 
 
-def _term(center: str, kind: int, f: Keywords, cutoff: tuple[str, float], unit: float) -> Term:
+def _term(words: list[str], cutoff: tuple[str, float], unit: float) -> Term:
+    kind, f = _fields(words)
     neighbors = [f[name] for name in ("e1", "e2") if name in f]
     rc = f["rc"] * unit
     common: Keywords = {
-        "center": center,
+        "center": words[0],
         "neighbors": neighbors or None,
         "weighted": not neighbors,
     }
     if "subtype" in f:
-        common |= {"shape": _SUBTYPES[f["subtype"]], "asymmetric": f["subtype"].endswith("a")}
+        common |= {"shape": SUBTYPES[f["subtype"]], "asymmetric": f["subtype"].endswith("a")}
         if "left" not in f:
             return CompactRadial(rc, f["rl"] * unit, **common)
         angles = math.radians(f["left"]), math.radians(f["right"])
@@ -94,29 +99,53 @@ def _term(center: str, kind: int, f: Keywords, cutoff: tuple[str, float], unit: 
 
 def _cutoff(settings: dict[str, list[str]]) -> tuple[str, float]:
     kind, *rest = settings.get("cutoff_type") or ["missing"]
-    if not kind.isdecimal() or int(kind) >= len(_CUTOFFS):
-        raise InputError(f"cutoff_type must be from 0 to {len(_CUTOFFS) - 1}, but is {kind}")
-    return _CUTOFFS[int(kind)], _number([*rest, "0"][0])
+    if not kind.isdecimal() or int(kind) >= len(CUTOFFS):
+        raise InputError(f"cutoff_type must be from 0 to {len(CUTOFFS) - 1}, but is {kind}")
+    return CUTOFFS[int(kind)], _number([*rest, "0"][0])
+
+
+def rank(words: list[str]) -> tuple:
+    """What n2p2 sorts an element's functions by. `words` is a line from its element on."""
+    kind, fields = _fields(words)
+    order = (_COMPACT_ORDER if "subtype" in fields else _EXPONENTIAL_ORDER).split()
+    return kind, *(fields[name] for name in order if name in fields)
+
+
+def _lists_function(keyword: str) -> bool:
+    """It refuses a keyword that would change the functions in some other way."""
+    if keyword.startswith(_RUNNER_KEYWORDS):
+        raise InputError(
+            "only RuNNer expands this keyword, and n2p2 does not read it either. Replace it by the "
+            "symfunction_short lines that it stands for, one for each choice of elements"
+        )
+    if keyword in _FUNCTION_KEYWORDS:
+        return True
+    if "symfunction" in keyword or keyword == "cutoff_alpha":
+        raise InputError("this keyword is not supported")
+    return False
+
+
+def _place(number: int, words: list[str]) -> str:
+    return f"line {number} ({' '.join(words)[:120]})"
 
 
 def parse(text: str, unit: float) -> tuple[list[str], list[Term]]:
     """The species and terms of a settings file whose lengths are `unit` ångström long."""
-    lines = [(n, line.partition("#")[0].split()) for n, line in enumerate(text.splitlines(), 1)]
-    settings = {words[0]: words[1:] for _, words in reversed(lines) if words}
-    if "elements" not in settings or "symfunction_short" not in settings:
+    settings: dict[str, list[str]] = {}
+    lines: dict[int, list[str]] = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        if words := re.split("[#!]", line)[0].split():
+            settings.setdefault(words[0], words[1:])
+            with naming(_place(number, words)):
+                if _lists_function(words[0]):
+                    lines[number] = words
+    if "elements" not in settings or not lines:
         raise InputError("an n2p2 settings file needs `elements` and `symfunction_short` lines")
     species = [SYMBOLS[z] for z in sorted(map(atomic_number, settings["elements"]))]
-    cutoff, ranked = _cutoff(settings), []
-    for number, words in lines:
-        if not words or ("symfunction" not in words[0] and words[0] != "cutoff_alpha"):
-            continue
-        with naming(f"line {number} ({' '.join(words)[:120]})"):
-            if words[0] != "symfunction_short":
-                raise InputError("this keyword is not supported")
-            kind, fields = _fields(words[1:])
-            term = _term(words[1], kind, fields, cutoff, unit)
+    cutoff, terms = _cutoff(settings), {}
+    for number, words in lines.items():
+        with naming(_place(number, words)):
+            terms[number] = term = _term(words[1:], cutoff, unit)
             if not {term.center, *(term.neighbors or ())} <= set(species):
                 raise InputError(f"it names an element other than {', '.join(species)}")
-        order = (_COMPACT_ORDER if "subtype" in fields else _EXPONENTIAL_ORDER).split()
-        ranked.append(((kind, *(fields[name] for name in order if name in fields)), term))
-    return species, [term for _, term in sorted(ranked, key=lambda pair: pair[0])]
+    return species, [terms[number] for number in sorted(lines, key=lambda n: rank(lines[n][1:]))]

@@ -49,12 +49,27 @@ def test_published_set_ups(name, unit):
         ("symfunction_short H 2 C 0.1 0 6", "an element other than H, O"),
         ("symfunction_short H 2 H 0,1 0 6", "'0,1' is not a number"),
         ("symfunction_short H 20 H 0 6 p9", "the subtypes are"),
-        ("global_symfunction_short 2 0.1 0 6", "not supported"),
+        ("global_symfunction_short 2 0.1 0 6", "only RuNNer expands"),
+        ("cutoff_alpha 0.1", "not supported"),
     ],
 )
 def test_an_unsupported_line_is_named(line, message, tmp_path):
     (tmp_path / "input.nn").write_text(f"{HEAD}{line}  # a comment\n")
     with pytest.raises(fa.InputError, match=rf"input.nn: line 4 \({line}\): .*{message}"):
+        fa.ACSF.from_n2p2(tmp_path / "input.nn", "bohr")
+
+
+def test_the_short_keyword_and_both_kinds_of_remark(tmp_path):
+    (tmp_path / "a.nn").write_text(f"{HEAD}symfunction_short O 2 H 0.2 0 6\n")
+    other = HEAD.replace("_short", "").replace("O H", "O H ! water")
+    (tmp_path / "b.nn").write_text(f"{other}! unused\nsymfunction O 2 H 0.2 0 6!wide # or not\n")
+    first, second = (fa.ACSF.from_n2p2(tmp_path / name, "bohr") for name in ("a.nn", "b.nn"))
+    assert first == second
+
+
+def test_a_file_with_only_runners_functions_is_not_called_empty(tmp_path):
+    (tmp_path / "input.nn").write_text("elements H\nelement_symfunction_short H 2 0.1 0 6\n")
+    with pytest.raises(fa.InputError, match=r"line 2 .*only RuNNer"):
         fa.ACSF.from_n2p2(tmp_path / "input.nn", "bohr")
 
 
