@@ -102,6 +102,7 @@ class Features(Rows):
     def standardized(self, statistics: Statistics | None = None) -> Features:
         """Each element's columns centred and scaled, by its own or the given statistics."""
         statistics = statistics or self.statistics()
+        statistics.check_descriptor(self.acsf, self.n_features)
         scaled = statistics.standardize(self._values, known_numbers(self.numbers))
         return Features.of(scaled, self._catalog)
 

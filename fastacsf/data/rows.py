@@ -315,7 +315,8 @@ class Rows(ABC):
 
     def statistics(self) -> Statistics:
         """Each element's mean, deviation, minimum and maximum in every column."""
-        return Statistics.of((matrix, known_numbers(z)) for matrix, _, z in self._stream())
+        batches = ((matrix, known_numbers(z)) for matrix, _, z in self._stream())
+        return Statistics.of(batches, self.acsf)
 
     def standardized(self, statistics: Statistics | None = None) -> Rows:
         """Each element's columns centred and scaled, by these rows' statistics or the given ones.

@@ -65,6 +65,7 @@ class Standardized(Rows):
     is_sparse = False
 
     def __init__(self, rows: Rows, statistics: Statistics) -> None:
+        statistics.check_descriptor(rows.acsf, rows.n_features)
         self._rows, self._statistics = rows, statistics
         self._row_numbers = known_numbers(rows.numbers)
         self.dtype, self.n_features = np.result_type(rows.dtype, np.float32), rows.n_features
