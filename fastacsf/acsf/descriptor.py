@@ -17,17 +17,21 @@ from ..data.elements import SYMBOLS, atomic_number
 from ..data.features import Features, SparseFeatures
 from ..data.gradients import Gradient, Jacobian
 from ..data.rows import Rows
-from ..data.structures import as_structures
+from ..data.structures import Structures, as_structures
 from ..data.units import angstroms_per
 from ..data.views import LazyFeatures
 from ..errors import InputError, check_choice, float_dtype, naming
 from ..runtime.threads import resolve_threads
-from . import config, derivatives, n2p2
+from . import config, derivatives, n2p2, n2p2_export
 from .centers import Centers, resolve_centers
+from .design.candidates import candidate_terms, shortest_distance
+from .design.informative import Choice
+from .design.sample import sample_by_element
 from .engine import Engine, StructuresLike
 from .presets import Presets, Species
 from .selection import Columns, selected_terms
 from .terms.base import Term
+from .terms.families import Radial
 from .terms.layout import PAIR_ORDERS, Layout
 
 
@@ -90,6 +94,36 @@ class ACSF(Presets):
             return cls(*n2p2.parse(text, angstroms_per(length_unit)), dtype)
 
     @classmethod
+    def suggest(
+        cls,
+        structures: StructuresLike | Iterable[Structures],
+        cutoff: float = 6.0,
+        count: int | None = 48,
+        *,
+        method: str = "cur",
+        dtype: DTypeLike = "float32",
+        threads: int | None = None,
+    ) -> ACSF:
+        """The most informative of Behler's functions for these structures, in n2p2's order.
+
+        Args:
+            structures: One batch, or a stream of them such as `iread` gives. A bounded sample of
+                each element's atoms is kept.
+            cutoff: That of every function, in ångström.
+            count: The columns of each central element. None keeps all that are not empty.
+            method: "cur" for a CUR decomposition, or "fps" for farthest points.
+            dtype: That of the result.
+            threads: By default, as many as this process may use.
+        """
+        choice = Choice.checked(count, method)
+        dtype, probe = float_dtype(dtype), [Radial(cutoff)]
+        samples = sample_by_element(structures)
+        shortest = shortest_distance(cls(samples, probe).engine, samples.values(), threads)
+        grid = cls(samples, candidate_terms(shortest, probe[0].cutoff))
+        chosen = choice.of({name: grid.lazy(*sample, threads) for name, sample in samples.items()})
+        return cls(samples, grid.select(chosen).in_n2p2_order().terms, dtype)
+
+    @classmethod
     def from_json(cls, text: str | bytes) -> ACSF:
         """From the `text` that `to_json` gives."""
         return cls(**config.from_json(text))
@@ -107,6 +141,19 @@ class ACSF(Presets):
     def save(self, path: str | PathLike[str]) -> None:
         """Write a JSON config file, for `load` or for `fastacsf featurize --config`."""
         Path(path).write_text(self.to_json())
+
+    def to_n2p2(self, path: str | PathLike[str], length_unit: str = "angstrom") -> ACSF:
+        """Write an n2p2 `input.nn` with lengths in `length_unit`. Like `save`, it replaces a file.
+
+        The result is what `from_n2p2` reads from it: the same functions, in n2p2's column order.
+        """
+        Path(path).write_text(n2p2_export.input_nn(self.layout, length_unit), "utf-8")
+        return self.in_n2p2_order(length_unit)
+
+    def in_n2p2_order(self, length_unit: str = "angstrom") -> ACSF:
+        """What `to_n2p2` returns for this `length_unit`, with no file written."""
+        text = n2p2_export.input_nn(self.layout, length_unit)
+        return type(self)(*n2p2.parse(text, angstroms_per(length_unit)), self.dtype)
 
     def select(self, columns: Columns) -> ACSF:
         """A descriptor that computes only the given `columns` of this one, in their order.

@@ -21,7 +21,7 @@ def by_number(elements: Iterable[str | int]) -> tuple[str, ...]:
     return tuple(SYMBOLS[number] for number in sorted(map(atomic_number, elements)))
 
 
-def _pick(given: object, n_neighbors: int) -> Pick:
+def _pick(given: Sequence, n_neighbors: int) -> Pick:
     match given:
         case [Integral() as column, Integral() as function, [*neighbors]]:
             if min(int(column), int(function)) >= 0 and len(neighbors) == n_neighbors:
