@@ -9,7 +9,9 @@ import click
 from ..errors import InputError, MissingExtraError
 from ..version import __version__
 from . import plot_models  # noqa: F401 (it adds its commands to `plot`)
+from .check import check
 from .compare import kernel
+from .design import design, export
 from .featurize import featurize
 from .fit import fit
 from .info import info
@@ -37,6 +39,9 @@ for _subcommand in (
     select,
     nearest,
     unique,
+    design,
+    export,
+    check,
     fit,
     predict,
     plot,
