@@ -8,7 +8,7 @@ from .. import plot as pictures
 from ..errors import InputError
 from ..models.fitting import learning_curve
 from ..models.model import load_model
-from ..models.targets import Labels
+from ..models.targets import Targets
 from ..pipeline.own_inputs import Inherited
 from ..readers.front import read
 from .descriptors import descriptor, take_descriptor
@@ -57,8 +57,8 @@ def curve(inputs: tuple[str, ...], output: str, sizes: str | None, **options: An
     claim_picture(output, inputs, options)
     wanted = None if sizes is None else _sizes(sizes)
     acsf = take_descriptor(options, inputs, Inherited.of(inputs))
-    labels = [options[kind] for kind in Labels._fields if options[kind]]
-    structures = read(inputs, labels, **take(options, *READING))
+    targets = Targets(options["energy"], options["forces"], options["stress"])
+    structures = read(inputs, targets.names.values(), **take(options, *READING))
     errors = learning_curve(
         acsf, structures, wanted, **take(options, *MODEL_OPTIONS, "test", "threads")
     )

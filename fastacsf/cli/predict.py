@@ -12,7 +12,7 @@ from ..models.model import Model, load_model
 from ..readers.front import iread
 from ..writers.front import write
 from .descriptors import files_named
-from .options import overwrite, refuse, take, threads
+from .options import overwrite, take, threads
 from .reading import READING, reading
 from .results import Outputs
 
@@ -83,8 +83,6 @@ def predict(
     model_file: str, inputs: tuple[str, ...], names: tuple[str, ...], **options: Any
 ) -> None:
     """Predict the energies, forces, stresses and uncertainties of structures."""
-    if options["keep"] is None:
-        refuse(["missing"], "without --keep")
     files = [model_file, *inputs, *files_named(options)]
     outputs = Outputs(names, files, options["overwrite"], structures=True)
     wants_table = outputs.table is not None or outputs.structures is None

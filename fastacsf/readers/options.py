@@ -116,6 +116,8 @@ class Options:
         )
         if not all(isinstance(name, str) for name in options.keep):
             raise InputError(f"keep must hold the names of labels, not {keep!r}")
+        if missing != "error" and not options.keep:
+            raise InputError(f"--missing {missing} is about kept labels, so it needs --keep")
         return options
 
     @property

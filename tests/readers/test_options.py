@@ -144,6 +144,7 @@ def test_a_file_of_cells_goes_by_cp2ks_steps_or_else_by_frame(tmp_path):
         ("a.xyz", xyz(""), {"frames": "::-1"}, "at least 1"),
         ("a.xyz", xyz(""), {"frames": "a:b"}, "must be a slice"),
         ("a.xyz", xyz(""), {"missing": "zero"}, "error, nan"),
+        ("a.xyz", xyz(""), {"missing": "nan"}, "needs --keep"),
     ],
 )
 def test_an_option_that_cannot_apply_is_refused(read, name, text, options, message):
@@ -166,8 +167,8 @@ def test_options_apply_to_structures_in_memory():
 def test_new_options_are_described_only_when_set():
     plain = open_inputs(QM9, Options.of(frames=":")).describe()
     assert list(plain) == ["number of inputs", "input", "keep", "length_unit", "types"]
-    described = open_inputs(QM9, Options.of(cell="none", frames="2::3", missing="nan")).describe()
-    assert described == plain | {"cell": "none", "frames": "2::3", "missing": "nan"}
+    given = {"keep": ("U0",), "cell": "none", "frames": "2::3", "missing": "nan"}
+    assert open_inputs(QM9, Options.of(**given)).describe() == plain | given
 
 
 def test_no_structure_file_is_hidden(tmp_path, acsf):
