@@ -12,7 +12,10 @@ from ..errors import InputError
 from .spelling import Lines, Words, interleaved, spelt
 
 # A reader would take these keys and columns for the geometry.
-_RESERVED = re.compile(r"(?i:lattice|pbc|properties|species|pos|cell|box|(length_?)?units?)|Z")
+_RESERVED = re.compile(
+    r"(?i:pbc|properties|species|pos|(length_?|cell_|box_|lattice_)?units?"
+    r"|((unit_?)?cell|box|lattice)(_(vectors|parameters|params|size|lengths))?)|Z"
+)
 _LIKE_NUMBERS = re.compile(r"(?:true|false|nan|none|inf|[-+\d\s.,\[\]{}*^deft])*+", re.IGNORECASE)
 _FLAGS = [" ".join("FT"[bits >> axis & 1] for axis in range(3)) for bits in range(8)]
 

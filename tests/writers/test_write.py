@@ -119,3 +119,11 @@ def test_what_a_format_cannot_hold_is_refused(tmp_path, name, changes, options, 
     with pytest.raises(fa.InputError, match=message):
         fa.write(tmp_path / name, structures, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_no_label_changes_the_geometry_that_is_read_back(tmp_path):
+    constants = {name: [60.0] for name in ("A", "B", "C", "alpha", "beta", "gamma")}
+    comment = "# CELL(abcABC): 5 5 5 90 90 90 positions{atomic_unit} units=bohr"
+    labels = {"comment": [comment], "unit_cell": [[5.0, 5, 5]], "cell_unit": ["bohr"], **constants}
+    fa.write(tmp_path / "a.xyz", given := fa.Structures([1, 1], np.eye(2, 3), properties=labels))
+    assert fields(fa.read(tmp_path / "a.xyz")) == fields(given.replace(properties={}))

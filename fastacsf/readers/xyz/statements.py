@@ -12,20 +12,24 @@ from ..cells import cells_from
 from ..options import Options
 from ..source import Source
 
+_CELL_KEY = r"(?:(?:unit_?)?cell|box|lattice)(?:[_ ](?:vectors|parameters|params|size|lengths))?"
+
 # No pattern backtracks over a run of characters, since a comment may be megabytes long.
 _NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
 _CELL = re.compile(
-    r"(?<![\w/])(?:(?:unit_?)?cell|box|lattice)(?:[_ ](?:vectors|parameters|params|size|lengths))?"
+    rf"(?<![\w/]){_CELL_KEY}"
     r"(?P<form>[(\[{][a-z]\w*+[)\]}])?(?![\w.])"
     rf"[\s:=\"']*+(?:_JSON)?(?P<numbers>(?:[\s,\[\]{{}}(]*+{_NUMBER}\b\.?)++)",
     re.IGNORECASE,
 )
-_PARAMETERS = re.compile(
-    r"[\s,;]+".join(
-        rf"\b{key}\s*[=:]\s*({_NUMBER})" for key in ("a", "b", "c", "alpha", "beta", "gamma")
-    ),
-    re.IGNORECASE,
-)
+_KEYS = "a b c alpha beta gamma"
+# In one case only, since `A B C alpha` are a molecule's rotational constants and polarizability.
+_PARAMETERS = [
+    re.compile(r"[\s,;]+".join(rf"\b{key}\s*[=:]\s*({_NUMBER})" for key in keys.split()))
+    for keys in (_KEYS, _KEYS.upper())
+]
+_QUOTED = re.compile(r'(?<!\S)(?P<key>[^\s="]++)="(?:[^"\\]|\\.)*+"')
+_OF_THE_GEOMETRY = re.compile(r"cell|box|lattice|unit", re.IGNORECASE)
 _UNIT_VALUE = r"units?\s*[=:]\s*[\"']?([^\s\"',]+)"
 _UNIT = re.compile(rf"(?<!\S)(length_?)?{_UNIT_VALUE}", re.IGNORECASE)
 _CELL_UNIT = re.compile(rf"(?<!\S)(?:cell|box|lattice)_{_UNIT_VALUE}", re.IGNORECASE)
@@ -80,11 +84,19 @@ def _cell(comment: str) -> tuple[np.ndarray | None, str]:
         if len(numbers) in (3, 6, 9):
             cell = cells_from([numbers])[0]
             return cell.T if form == "H" else cell, form  # there, the vectors are columns
-    parameters = _PARAMETERS.search(comment)
-    return cells_from([parameters.groups()])[0] if parameters else None, ""
+    for pattern in _PARAMETERS:
+        if parameters := pattern.search(comment):
+            return cells_from([parameters.groups()])[0], ""
+    return None, ""
+
+
+def _without_quoted_labels(comment: str) -> str:
+    """A label's text may quote another file's comment, which says nothing of this one."""
+    return _QUOTED.sub(lambda m: m[0] if _OF_THE_GEOMETRY.search(m["key"]) else "=", comment)
 
 
 def stated_in(comment: str, options: Options) -> Statement:
+    comment = _without_quoted_labels(comment)
     unit, cell_unit = ipi_units(comment)
     cell, form = _cell(comment)
     if is_length_unit(form):
