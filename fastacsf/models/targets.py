@@ -7,8 +7,7 @@ import numpy as np
 
 from ..data.structures import Structures
 from ..errors import InputError, checked
-
-_FROM_VOIGT = [0, 5, 4, 5, 1, 3, 4, 3, 2]
+from ..readers.labels import FROM_VOIGT
 
 
 class Labels(NamedTuple):
@@ -75,7 +74,7 @@ class Targets:
     def read(self, batch: Structures) -> Labels:
         stress = _numbers(batch, self.stress, False, 9, 6)
         if stress.shape[1] == 6:
-            stress = stress[:, _FROM_VOIGT]
+            stress = stress[:, FROM_VOIGT]
         stress = stress.reshape(-1, 3, 3)
         cellless = np.isnan(volumes(batch))
         if (stray := cellless & (abs(stress) > 0).any(axis=(1, 2))).any():
