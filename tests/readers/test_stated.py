@@ -198,6 +198,10 @@ def test_gro_frames_decimals_and_boxes(read):
     assert structures.cells[2] == pytest.approx(TILTED)
 
 
+def test_gro_with_an_empty_box_line(read):
+    assert read(gro(box="") * 2, "a.gro").pbc.tolist() == [[False] * 3] * 2
+
+
 def test_forces_and_velocities_are_never_positions(read, tmp_path):
     with pytest.raises(fa.InputError, match="CP2K's forces"):
         read(xyz(CP2K.format(0)), "run/w-frc-1.xyz", cell="none")

@@ -34,7 +34,7 @@ def _frame(lines: list[str], box_line: str, first_line: int, options: Options) -
         residue_numbers = [int(line[:5]) for line in lines]
     except ValueError as error:
         raise InputError(f"line {first_line}: the frame has a faulty line ({error})") from None
-    if len(box) not in (3, 9):
+    if len(box) not in (0, 3, 9):  # ASE leaves the line empty for a molecule
         raise InputError(f"line {first_line + len(lines) + 2}: the box should be 3 or 9 numbers")
     cell = np.pad(box, (0, 9 - len(box)))[_BOX_ORDER].reshape(3, 3) * options.scale("nm")
     residues, names = (
