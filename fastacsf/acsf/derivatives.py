@@ -1,14 +1,13 @@
 """Sets up and runs the derivative loops. Nothing here is compiled until it is called."""
 
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import combinations_with_replacement
+import math
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..data.blocks import BLOCK_NUMBER, BlockArrays, BlockMatrix
-from ..data.gradients import Gradient, Jacobian
+from ..data.gradients import Derivatives, Gradient, Jacobian
 from ..data.ragged import offsets_from
 from ..errors import InputError
 from ..neighbors.search import Walk
@@ -16,13 +15,16 @@ from ..runtime.scratch import frozen
 from .engine import Engine
 from .loops.bonds import Motion
 from .loops.entries import count_entries, counting_record, size_entries
-from .loops.jacobian import Entries, compute_jacobian, jacobian_record
+from .loops.jacobian import bundle_room, compute_jacobian, jacobian_record
 from .loops.jvp import compute_rates, jvp_record
-from .loops.output import copy_line
+from .loops.lines import Entries, kind_tables
 from .loops.pulls import pulls_record
 from .loops.vjp import LEASE, Pulls, compute_pulls, sum_pulls
+from .plan.bundles import Bundled, bundled
+from .plan.footprint import Footprint
 
 _NEIGHBORS_GUESSED = 128  # untouched room is free, and too little costs a second neighbour search
+_BUNDLED: WeakKeyDictionary[Engine, tuple[Bundled, ...]] = WeakKeyDictionary()
 _AT_REST = frozen(np.empty((0, 3))), frozen(np.empty((0, 3, 3)))
 
 
@@ -94,33 +96,6 @@ def jvp(
     return engine.dense_rows(walk, compute_rates, jvp_record(engine.working_dtype), *motion)
 
 
-def _unit_strains(walk: Walk) -> Iterator[tuple[int, int, np.ndarray]]:
-    """A rotation changes nothing, so the derivative is symmetric in its two axes."""
-    for a, b in combinations_with_replacement(range(3), 2):
-        strain = np.zeros(walk.structures.cells.shape)
-        strain[:, a, b] = 1
-        yield a, b, strain
-
-
-def _by_strain(engine: Engine, walk: Walk) -> np.ndarray:
-    result = np.empty((walk.n_rows, 3, 3, engine.n_features), engine.dtype)
-    for a, b, strain in _unit_strains(walk):
-        result[:, a, b] = result[:, b, a] = jvp(engine, walk, None, strain)
-    return result
-
-
-def _sparse_by_strain(engine: Engine, walk: Walk) -> BlockMatrix:
-    workspace, values = jvp_record(engine.working_dtype), None
-    for a, b, strain in _unit_strains(walk):
-        rates = engine.sparse_rows(walk, compute_rates, workspace, *_motion(walk, None, strain))
-        if values is None:
-            values = np.empty(9 * len(rates.values), engine.dtype)
-        for line in {3 * a + b, 3 * b + a}:
-            copy_line((rates.arrays, values, line, 9, np.zeros(1, np.int64)), walk.threads)
-    assert values is not None
-    return replace(rates, values=values, value_offsets=9 * rates.value_offsets, inner=(3, 3))
-
-
 def entry_offsets(engine: Engine, walk: Walk) -> np.ndarray:
     """What cuts the entries of the walk's Jacobian by row."""
     counts = np.empty(walk.n_rows, np.int64)
@@ -128,39 +103,66 @@ def entry_offsets(engine: Engine, walk: Walk) -> np.ndarray:
     return offsets_from(counts)
 
 
-def entry_sizes(engine: Engine, walk: Walk, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The blocks, and the columns, that each entry of the sparse Jacobian holds."""
+def _empty_sparse(
+    engine: Engine, n_blocks: np.ndarray, widths: np.ndarray, inner: tuple[int, ...]
+) -> BlockMatrix:
+    block_offsets, value_offsets = offsets_from(n_blocks), offsets_from(math.prod(inner) * widths)
+    blocks = np.empty(block_offsets[-1], BLOCK_NUMBER)
+    values = np.empty(value_offsets[-1], engine.dtype)
+    return BlockMatrix(engine.edges, blocks, block_offsets, values, value_offsets, inner)
+
+
+def _sparse_results(
+    engine: Engine, walk: Walk, entries: np.ndarray, strained: int
+) -> tuple[BlockMatrix, BlockMatrix]:
     n_blocks, widths = np.empty((2, entries[-1]), np.int64)
     workspace = counting_record(engine.working_dtype)
     walk.run(size_entries, workspace, engine.sparse_footprint, entries, n_blocks, widths)
-    return n_blocks, widths
+    own = entries[:strained]
+    by_strain = _empty_sparse(engine, n_blocks[own], widths[own], (3, 3))
+    return _empty_sparse(engine, n_blocks, widths, (3,)), by_strain
 
 
-def _empty_sparse(engine: Engine, walk: Walk, entries: np.ndarray) -> BlockMatrix:
-    n_blocks, widths = entry_sizes(engine, walk, entries)
-    block_offsets, value_offsets = offsets_from(n_blocks), offsets_from(3 * widths)
-    blocks = np.empty(block_offsets[-1], BLOCK_NUMBER)
-    values = np.empty(value_offsets[-1], engine.dtype)
-    return BlockMatrix(engine.edges, blocks, block_offsets, values, value_offsets, (3,))
+def _dense_results(engine: Engine, n_entries: int, strained: int) -> tuple[np.ndarray, np.ndarray]:
+    by_strain = np.empty((strained, 3, 3, engine.n_features), engine.dtype)
+    return np.empty((n_entries, 3, engine.n_features), engine.dtype), by_strain
+
+
+def _writable(result: Derivatives, footprint: Footprint) -> BlockArrays:
+    matrix = result if isinstance(result, BlockMatrix) else BlockMatrix.of_dense(result)
+    return BlockArrays(
+        footprint.edges, matrix.blocks, matrix.block_offsets, matrix.values, matrix.value_offsets
+    )
+
+
+def _bundled_stages(engine: Engine) -> tuple[Bundled, ...]:
+    if engine not in _BUNDLED:
+        stages = engine.plan.triple_stages
+        _BUNDLED[engine] = tuple(bundled(stage, engine.working_dtype) for stage in stages)
+    return _BUNDLED[engine]
 
 
 def jacobian(
     engine: Engine, walk: Walk, entries: np.ndarray, strain: bool, sparse: bool = False
 ) -> Jacobian:
     """`entries` are the walk's `entry_offsets`."""
+    strained = walk.n_rows if strain else 0
+    results: tuple[Derivatives, Derivatives]
     if sparse:
-        footprint, matrix = engine.sparse_footprint, _empty_sparse(engine, walk, entries)
+        footprint, results = (
+            engine.sparse_footprint,
+            _sparse_results(engine, walk, entries, strained),
+        )
     else:
-        dense = np.empty((entries[-1], 3, engine.n_features), engine.dtype)
-        footprint, matrix = engine.dense_footprint, BlockMatrix.of_dense(dense)
-    arrays = BlockArrays(
-        footprint.edges, matrix.blocks, matrix.block_offsets, matrix.values, matrix.value_offsets
+        footprint, results = engine.dense_footprint, _dense_results(engine, entries[-1], strained)
+    values, by_strain = results
+    atoms = np.empty(entries[-1], np.int64)
+    out = Entries(footprint, entries, atoms, *(_writable(each, footprint) for each in results))
+    stages, dtype = _bundled_stages(engine), engine.working_dtype
+    tables = kind_tables(footprint, len(engine.species), walk.threads)
+    room = bundle_room(stages, dtype, walk.threads)
+    walk.run(
+        compute_jacobian, jacobian_record(dtype), engine.plan.pair_stages, stages, out, tables, room
     )
-    out = Entries(footprint, entries, np.empty(entries[-1], np.int64), arrays)
-    walk.run(compute_jacobian, jacobian_record(engine.working_dtype), engine.plan, out)
-
-    by_strain: np.ndarray | BlockMatrix | None = None
-    if strain:
-        by_strain = _sparse_by_strain(engine, walk) if sparse else _by_strain(engine, walk)
-    values = matrix if sparse else dense
-    return Jacobian(values, out.atoms, entries, walk.offsets, walk.structures.sizes, by_strain)
+    sizes = walk.structures.sizes
+    return Jacobian(values, atoms, entries, walk.offsets, sizes, by_strain if strain else None)

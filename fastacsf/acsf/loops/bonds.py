@@ -13,13 +13,13 @@ from ...neighbors.nearby import ROOM
 from ...neighbors.walk import neighbor_atom
 from ...runtime.jit import Int, Record, jit
 from ...simd.jets import Jet, load_jet, load_wide_jet, on_jets, orders, spread_jet, store_jet
-from ...simd.masks import bits_of, compress, count_true
+from ...simd.masks import append_lanes, bits_of, compress, count_true
 from ...simd.maths import where
 from ...simd.memory import WIDE, broadcast, load, pick, store, width
 from ...simd.vectors import Vec, lane_numbers
 from ..plan.tables import Stage
 from .held import applies
-from .slopes import Shape, pair_slope, prepared_slopes
+from .slopes import Shape, angular_slope, pair_slope, prepared_slopes
 from .sums import pair_tile
 from .triples import chunk_maker, queue_unordered, select_arms
 from .workspace import MAX_PREPARED, by_triple, triples_record, workspace_record
@@ -42,6 +42,8 @@ def bonds_record(dtype: np.dtype, n_orders: int, **more: DTypeLike) -> np.dtype:
         dtype,
         bonds=bonds,  # of the arms
         shapes=by_triple(dtype, n_orders, 4),
+        j=by_triple("u4", working=dtype),  # the arms of each triple
+        k=by_triple("u4", working=dtype),
         n_strips="i8",
         strips=by_triple(_STRIP, working=dtype),  # none is empty
     )
@@ -67,6 +69,16 @@ def load_shape(triples: Record, at: int) -> Shape:
     shapes = triples.shapes
     a, b = load_wide_jet(shapes, (0, at)), load_wide_jet(shapes, (1, at))
     return a, b, load_wide_jet(shapes, (2, at)), load_wide_jet(shapes, (3, at))
+
+
+@on_jets
+def bond_gradient(pull: Bond, bond: Bond) -> tuple[Jet, ...]:
+    """From a gradient by a bond to that by its vector. A direction can only turn."""
+    (*by_direction, by_length), (*direction, length) = pull, bond
+    x, y, z = (by * u for by, u in zip(by_direction, direction, strict=True))
+    along, inverse = x + y + z, 1 / length
+    pairs = zip(by_direction, direction, strict=True)
+    return tuple((by - along * u) * inverse + by_length * u for by, u in pairs)
 
 
 @jit
@@ -141,6 +153,16 @@ def pair_slopes(stage: Stage, tile: int, work: Record, n: Int) -> Jet:
 
 
 @jit
+def store_angulars(stage: Stage, group: Record, shape: Shape, rows: np.ndarray, at: int) -> None:
+    """`rows[:, 0]` gets the group's angular factors, and `rows[:, 1]` their slopes."""
+    for q in range(group.n_angular):
+        angular = pick(stage.angular, group.first_angular + q)
+        value, slope = angular_slope(angular, shape, group.cos_scale)
+        store_jet(rows, (0, q, at), value)
+        store_jet(rows, (1, q, at), slope)
+
+
+@jit
 def queue_triples(stage: Stage, group: int, work: Record) -> bool:
     """Choose a group's arms, and queue each pair of them. False if there is none."""
     arms, bonds = work.arms, work.triples.bonds
@@ -166,7 +188,14 @@ def _shape(first: Bond, second: Bond) -> Shape:
 @chunk_maker
 @jit
 def _next_chunk(
-    arms: Record, j: Int, k: int, count: int, triples: Record, at: int, longest: float
+    arms: Record,
+    j: Int,
+    k: int,
+    count: int,
+    triples: Record,
+    at: int,
+    longest: float,
+    numbered: bool,
 ) -> int:
     """Leave out the triples whose third side is longer than `longest`."""
     shape = _shape(spread_bond(triples.bonds, j), load_four(triples.bonds, k))
@@ -178,19 +207,23 @@ def _next_chunk(
     for which in range(1, 4):
         for order in range(len(triples.shapes)):
             store(triples.shapes, (order, which, at), compress(orders(shape[which])[order], kept))
-    strip = triples.strips[np.uint64(triples.n_strips)]
-    strip.j, strip.k, strip.at, strip.bits = j, k, at, bits_of(kept)
-    triples.n_strips += bits_of(kept) != 0
+    if numbered:
+        store(triples.j, at, broadcast(triples.j, j))
+        append_lanes(triples.k, at, kept, k)
+    else:
+        strip = triples.strips[np.uint64(triples.n_strips)]
+        strip.j, strip.k, strip.at, strip.bits = j, k, at, bits_of(kept)
+        triples.n_strips += bits_of(kept) != 0
     return count_true(kept)
 
 
 @jit
-def next_triples(group: Record, work: Record) -> bool:
-    """Lay out the shapes of the next chunk of queued triples, and note its strips."""
+def next_triples(group: Record, work: Record, numbered: bool) -> bool:
+    """Lay out the next chunk's shapes, with each triple's arms if `numbered`, else its strips."""
     arms, triples = work.arms, work.triples
     longest = group.cutoff if group.closed and arms.count > _MANY_ARMS else math.inf
     triples.n_strips = 0
-    found = _next_chunk(arms, triples, (longest,))
+    found = _next_chunk(arms, triples, (longest, numbered))
     for at in range(triples.count, triples.count + WIDE, width(arms.r)):  # harmless triangles
         for which in range(4):
             store(
@@ -199,3 +232,8 @@ def next_triples(group: Record, work: Record) -> bool:
             for order in range(1, len(triples.shapes)):
                 store(triples.shapes, (order, which, at), broadcast(arms.r, 0))
     return found
+
+
+@jit
+def piece_range(triples: Record, piece: int) -> tuple[Int, Int]:
+    return np.int64(triples.piece_start[piece]), np.int64(triples.piece_start[piece + 1])

@@ -1,4 +1,8 @@
-"""The *entries* of a Jacobian: one for each centre and atom near it, with the blocks it holds."""
+"""The *entries* of a Jacobian: one for each centre and atom near it, with the blocks it holds.
+
+Entries of one *kind* hold the same blocks: their atoms have one species and lie within the same
+cutoffs. The centre's own entry is the first, and is kind 0.
+"""
 
 import math
 from functools import cache
@@ -14,13 +18,19 @@ from ..plan.footprint import Footprint
 from .held import HELD, find_blocks
 
 _HASH_SLOTS = 1 << 13
+_KIND = np.dtype(
+    [("nearest", "f8"), *((name, "i8") for name in ("run", "beyond", "n_blocks", "width"))],
+    align=True,
+)
 
 ENTRIES = record(
     count="i8",
     of_neighbor=("i8", ROOM),
     atom=("i8", ROOM),
-    run=("i8", ROOM),
     nearest=("f8", ROOM),  # the distance of the atom's nearest image
+    kind=("u4", ROOM),
+    n_kinds="i8",
+    kinds=(_KIND, ROOM),
     hashed=("i8", _HASH_SLOTS),
     held=HELD,
 )
@@ -43,8 +53,14 @@ def _entry_of(entries: Record, atom: int, count: int, mask: int) -> int:
 
 
 @jit
-def assign_entries(walker: Record, entries: Record) -> None:
-    """All images of an atom share an entry, and the centre's own is the first."""
+def assign_entries(search: Search, walker: Record, entries: Record) -> None:
+    """All images of an atom share an entry."""
+    periodic = search.batch.pbc[walker.structure]
+    if not (periodic[0] or periodic[1] or periodic[2]):
+        entries.count, entries.atom[0] = walker.neighbors.count + 1, walker.atom
+        for n in range(walker.neighbors.count):
+            entries.of_neighbor[n], entries.atom[n + 1] = n + 1, neighbor_atom(walker, n)
+        return
     slots = 16
     while slots < min(2 * walker.neighbors.count + 2, _HASH_SLOTS):
         slots *= 2
@@ -57,26 +73,46 @@ def assign_entries(walker: Record, entries: Record) -> None:
 
 
 @jit
-def locate_entries(neighbors: Record, entries: Record) -> None:
-    """Find what `find_entry_blocks` needs."""
-    entries.nearest[: entries.count] = math.inf
-    for run in range(neighbors.runs):
-        for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
-            entry = entries.of_neighbor[n]
-            entries.run[entry] = run
-            entries.nearest[entry] = min(entries.nearest[entry], neighbors.r[n])
+def _kind_of(entries: Record, first: int, run: int, nearest: float, beyond: int) -> int:
+    """The kinds from `first` on are those of this run."""
+    found = entries.n_kinds
+    for kind in range(first, entries.n_kinds):
+        found = kind if entries.kinds[kind].beyond == beyond else found
+    new = entries.kinds[entries.n_kinds]
+    new.run, new.nearest, new.beyond = run, nearest, beyond
+    entries.n_kinds += found == entries.n_kinds
+    return found
 
 
 @jit
-def find_entry_blocks(
-    search: Search, footprint: Footprint, walker: Record, entries: Record, entry: int
+def assign_kinds(footprint: Footprint, neighbors: Record, entries: Record) -> None:
+    entries.nearest[: entries.count] = math.inf
+    for n in range(neighbors.count):
+        entry = np.uint64(entries.of_neighbor[n])
+        entries.nearest[entry] = min(entries.nearest[entry], neighbors.r[n])
+    entries.n_kinds = 1
+    for run in range(neighbors.runs):
+        first = entries.n_kinds
+        for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
+            entry, beyond = np.uint64(entries.of_neighbor[n]), 0
+            for reach in footprint.reaches:
+                beyond += entries.nearest[entry] >= reach.cutoff
+            entries.kind[entry] = _kind_of(entries, first, run, entries.nearest[entry], beyond)
+    entries.kind[0] = 0
+
+
+@jit
+def find_kind_blocks(
+    search: Search, footprint: Footprint, walker: Record, entries: Record, index: int
 ) -> None:
     """The centre moves every block of its row. Another atom moves only those that it adds to."""
-    if entry == 0:
+    kind, held = entries.kinds[index], entries.held
+    if index == 0:
         runs, nearest = range(walker.neighbors.runs), 0.0
     else:
-        runs, nearest = range(entries.run[entry], entries.run[entry] + 1), entries.nearest[entry]
-    find_blocks(search, footprint, walker, runs, nearest, entries.held)
+        runs, nearest = range(kind.run, kind.run + 1), kind.nearest
+    find_blocks(search, footprint, walker, runs, nearest, held)
+    kind.n_blocks, kind.width = held.count, held.width
 
 
 @parallel
@@ -85,7 +121,7 @@ def count_entries(job: tuple[Search, np.ndarray, np.ndarray], thread: int) -> No
     walker, entries = workspaces[thread].walker, workspaces[thread].entries
     begin_walk(walker, thread)
     while next_center(search, walker):
-        assign_entries(walker, entries)
+        assign_entries(search, walker, entries)
         counts[walker.row] = entries.count
 
 
@@ -97,9 +133,10 @@ def size_entries(
     walker, entries = workspaces[thread].walker, workspaces[thread].entries
     begin_walk(walker, thread)
     while next_center(search, walker):
-        assign_entries(walker, entries)
-        locate_entries(walker.neighbors, entries)
+        assign_entries(search, walker, entries)
+        assign_kinds(footprint, walker.neighbors, entries)
+        for index in range(entries.n_kinds):
+            find_kind_blocks(search, footprint, walker, entries, index)
         for entry in range(entries.count):
-            find_entry_blocks(search, footprint, walker, entries, entry)
-            at = entry_offsets[walker.row] + entry
-            n_blocks[at], widths[at] = entries.held.count, entries.held.width
+            at, kind = entry_offsets[walker.row] + entry, entries.kinds[entries.kind[entry]]
+            n_blocks[at], widths[at] = kind.n_blocks, kind.width

@@ -4,76 +4,74 @@ from functools import cache
 
 import numpy as np
 
-from ...neighbors.lattice import dot
-from ...neighbors.nearby import ROOM
-from ...neighbors.walk import Search, begin_walk, neighbor_atom, next_center
+from ...neighbors.walk import Search, begin_walk, next_center
 from ...runtime.jit import Record, jit, unrolled
 from ...runtime.parallel import parallel
-from ...simd.memory import broadcast, gather, width, zeros_for
+from ...simd.jets import store_jet
+from ...simd.memory import WIDE, pick, zeros_for
+from ..plan.groups import MAX_FACTORS
 from ..plan.tables import Plan, Stage
-from .held import Row
-from .hinges import (
-    Vec3,
-    add_rates,
-    evaluate_rates,
-    hinges,
-    next_slopes,
+from .bonds import (
+    LENGTH,
+    bonds_record,
+    find_bonds,
+    load_shape,
+    move_bonds,
+    next_triples,
     pair_slopes,
     prepare_runs,
-    rates_record,
-    slopes_record,
+    queue_triples,
 )
+from .held import Row
 from .output import WRITER, Output, begin_output, open_row
-from .sums import add_to_tile, pair_target
-from .triples import queue_unordered, select_arms
+from .slopes import value_of
+from .sums import add_products, add_to_tile, pair_target
+from .workspace import by_triple
 
 
 @cache
 def jvp_record(dtype: np.dtype) -> np.dtype:
-    velocities = (dtype, (3, ROOM))  # of each neighbour, as the centre sees it
-    return slopes_record(dtype, rates=rates_record(dtype), velocities=velocities, writer=WRITER)
-
-
-@jit
-def _gather_vectors(vectors: np.ndarray, indices: np.ndarray, at: int) -> Vec3:
-    like = broadcast(vectors, 0)
-    x, y = gather(vectors[0], indices, at, like), gather(vectors[1], indices, at, like)
-    return x, y, gather(vectors[2], indices, at, like)
+    factors = by_triple(dtype, 2, MAX_FACTORS)
+    return bonds_record(dtype, 2, radial=factors, angular=factors, writer=WRITER)
 
 
 @jit
 def _move_pairs(stage: Stage, work: Record, row: Row) -> None:
     neighbors = work.walker.neighbors
     for group in range(len(stage.groups)):
-        for run in range(prepare_runs(stage, group, work.walker, work.pairs)):
+        for run in range(prepare_runs(stage, group, work)):
             target = pair_target(stage, group, neighbors, run)
             for tile in range(target.first_tile, target.last_tile):
                 sums = zeros_for(neighbors.r, stage.tiles[tile].lanes)
                 for n in range(neighbors.run_start[run], neighbors.run_start[run + 1]):
-                    receding = 0.0
-                    for axis in range(3):
-                        receding += neighbors.direction[axis, n] * work.velocities[axis, n]
-                    sums += pair_slopes(stage, tile, neighbors, work.pairs, n) * receding
+                    sums += pair_slopes(stage, tile, work, n).value * work.bonds[1, LENGTH, n]
                 add_to_tile(row, target, stage.tiles[tile], sums)
 
 
 @jit
+def _store_factors(stage: Stage, index: int, work: Record) -> None:
+    group = stage.groups[index]
+    for at in range(0, work.triples.count, WIDE):
+        shape = load_shape(work.triples, at)
+        envelope = value_of(pick(stage.envelope, index), shape, group.cos_scale, 1)
+        for p in range(group.n_radial):
+            radial = pick(stage.radial, group.first_radial + p)
+            store_jet(work.radial, (p, at), value_of(radial, shape, group.cos_scale, envelope))
+        for q in range(group.n_angular):
+            angular = pick(stage.angular, group.first_angular + q)
+            store_jet(work.angular, (q, at), value_of(angular, shape, group.cos_scale, 1))
+
+
+@jit
 def _move_triples(stage: Stage, work: Record, row: Row) -> None:
-    triples = work.triples
-    for group in range(len(stage.groups)):
-        if not select_arms(stage.groups[group], work.walker, work.arms):
+    factors = (work.radial[1], work.radial[0]), (work.angular[0], work.angular[1])  # R′ A + R A′
+    for index in range(len(stage.groups)):
+        if not queue_triples(stage, index, work):
             continue
-        queue_unordered(stage, group, work.arms, triples)
-        while next_slopes(stage, group, work.arms, triples):
-            for at in range(0, triples.count, width(triples.a)):
-                of_j, of_k = hinges(triples, at)
-                j_moves = _gather_vectors(work.velocities, triples.j, at)
-                k_moves = _gather_vectors(work.velocities, triples.k, at)
-                turning = dot(of_j.turn, j_moves) + dot(of_k.turn, k_moves)
-                motion = dot(of_j.stretch, j_moves), dot(of_k.stretch, k_moves), turning
-                evaluate_rates(stage.groups[group], triples, at, motion, work.rates, 0)
-            for piece in range(triples.n_pieces):
-                add_rates(stage, triples, piece, work.rates, 0, row)
+        while next_triples(stage.groups[index], work, False):
+            _store_factors(stage, index, work)
+            for piece in range(work.triples.n_pieces):
+                add_products(stage, work.triples, piece, factors, row)
 
 
 _move_all_pairs, _move_all_triples = unrolled(_move_pairs), unrolled(_move_triples)
@@ -85,19 +83,11 @@ def compute_rates(
 ) -> None:
     search, workspaces, plan, out, velocities, strain_rates = job
     work = workspaces[thread]
-    walker, neighbors = work.walker, work.walker.neighbors
-    begin_walk(walker, thread)
+    begin_walk(work.walker, thread)
     begin_output(work.writer)
-    while next_center(search, walker):
-        row = open_row(search, out, walker, work.writer)
-        if not len(row.values):
-            continue
-        strain = strain_rates[walker.structure]
-        for n in range(neighbors.count):
-            for b in range(3):
-                velocity = velocities[neighbor_atom(walker, n), b] - velocities[walker.atom, b]
-                for a in range(3):
-                    velocity += neighbors.r[n] * neighbors.direction[a, n] * strain[a, b]
-                work.velocities[b, n] = velocity
+    while next_center(search, work.walker):
+        row = open_row(search, out, work.walker, work.writer)
+        find_bonds(work)
+        move_bonds(work, (velocities, strain_rates))
         _move_all_pairs(plan.pair_stages, (work, row))
         _move_all_triples(plan.triple_stages, (work, row))

@@ -48,11 +48,13 @@ from .bonds import (
     load_shape,
     next_triples,
     pair_slopes,
+    piece_range,
     prepare_runs,
     queue_triples,
     spread_bond,
+    store_angulars,
 )
-from .slopes import Sloped, Slopes, angular_slope, of_distance, plus_product, radial_slopes
+from .slopes import Sloped, Slopes, of_distance, plus_product, radial_slopes
 from .sums import is_whole, pair_target
 from .workspace import by_triple
 
@@ -104,14 +106,10 @@ def _pull_pairs(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
 
 
 @jit
-def _store_angulars(stage: Stage, group: Record, work: Record) -> None:
+def _begin_mixing(stage: Stage, group: Record, work: Record) -> None:
     for at in range(0, work.triples.count, WIDE):
         shape = load_shape(work.triples, at)
-        for q in range(group.n_angular):
-            formula = pick(stage.angular, group.first_angular + q)
-            value, slope = angular_slope(formula, shape, group.cos_scale)
-            store_jet(work.angular, (0, q, at), value)
-            store_jet(work.angular, (1, q, at), slope)
+        store_angulars(stage, group, shape, work.angular, at)
         for p in range(group.n_radial):
             store_jet(work.mixed, (0, p, at), _zero(shape[0]))
             store_jet(work.mixed, (1, p, at), _zero(shape[0]))
@@ -154,7 +152,7 @@ def _mix_cell(work: Record, p: int, q: int, weight: float, start: int, stop: int
 def _mix_piece(stage: Stage, work: Record, piece: int, cotangent: np.ndarray) -> None:
     triples = work.triples
     target = stage.targets[triples.piece_target[piece]]
-    start, stop = np.int64(triples.piece_start[piece]), np.int64(triples.piece_start[piece + 1])
+    start, stop = piece_range(triples, piece)
     for index in range(target.first_tile, target.last_tile):
         tile = stage.tiles[index]
         if 2 * tile.count < len(tile.radial) * len(tile.angular):
@@ -249,8 +247,8 @@ def _pull_triples(stage: Stage, work: Record, cotangent: np.ndarray) -> None:
         if not queue_triples(stage, index, work):
             continue
         _begin_arms(stage, index, work)
-        while next_triples(stage.groups[index], work):
-            _store_angulars(stage, stage.groups[index], work)
+        while next_triples(stage.groups[index], work, False):
+            _begin_mixing(stage, stage.groups[index], work)
             for piece in range(triples.n_pieces):
                 _mix_piece(stage, work, piece, cotangent)
             _store_slopes(stage, index, work)

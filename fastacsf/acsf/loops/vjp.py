@@ -14,7 +14,7 @@ from ...simd.jets import Jet, on_jets, orders
 from ...simd.memory import lane, store, width
 from ...simd.vectors import lane_sum
 from ..plan.tables import Plan
-from .bonds import Bond, Motion, find_bonds, load_four, move_bonds
+from .bonds import Bond, Motion, bond_gradient, find_bonds, load_four, move_bonds
 from .pulls import begin_pulls, pull_pairs, pull_triples
 
 LEASE = 2 * MAX_NEIGHBORS
@@ -38,16 +38,6 @@ class Pulls(NamedTuple):
 
 
 @on_jets
-def _gradient(pull: Bond, bond: Bond) -> tuple[Jet, ...]:
-    """By the vector to the neighbour. A direction can only turn."""
-    (*by_direction, by_length), (*direction, length) = pull, bond
-    x, y, z = (by * u for by, u in zip(by_direction, direction, strict=True))
-    along, inverse = x + y + z, 1 / length
-    pairs = zip(by_direction, direction, strict=True)
-    return tuple((by - along * u) * inverse + by_length * u for by, u in pairs)
-
-
-@on_jets
 def _plus_strain(totals: tuple[Jet, ...], bond: Bond, gradient: tuple[Jet, ...]) -> tuple[Jet, ...]:
     products = [bond[3] * u * by for u in bond[:3] for by in gradient]
     return tuple(total + product for total, product in zip(totals, products, strict=True))
@@ -65,7 +55,7 @@ def _write_row(work: Record, pulls: Pulls, first: int) -> None:
     strain = _no_strain(load_four(work.bonds, 0))
     for at in range(0, count, width(work.pulls)):
         bond = load_four(work.bonds, at)
-        gradient = _gradient(load_four(work.pulls, at), bond)
+        gradient = bond_gradient(load_four(work.pulls, at), bond)
         strain = _plus_strain(strain, bond, gradient)
         for axis in range(3):
             store(work.pulls, (0, axis, at), orders(gradient[axis])[-1])
