@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from ase import Atoms
@@ -9,21 +11,32 @@ from .. import samples
 from ..families import FAMILIES, SPECIES
 from ..samples import assert_close
 
+CUSPED = {"smith", "qml", "fchl19"}  # they have a slope by θ at a straight triple
+QUICK = {("ani2x", "float32"), ("mixed", "float64")}  # each other case compiles loops of its own
+
+
+def bent(angle):
+    """Three atoms along no axis, that far from a straight line."""
+    points = [[-1.1, 0, 0], [0, 0, 0], [1.2 * np.cos(angle), 1.2 * np.sin(angle), 0]]
+    return Atoms("HCN", Rotation.random(random_state=0).apply(points))
+
+
+def central_difference(function, atoms, velocities, strain, step=1e-6):
+    images = [atoms.copy(), atoms.copy()]
+    for image, signed in zip(images, (step, -step), strict=True):
+        image.positions += signed * (velocities + atoms.positions @ strain)
+        image.cell = atoms.cell.array @ (np.eye(3) + signed * strain)
+    return (function(images[0]) - function(images[1])) / (2 * step)
+
 
 def finite_differences(acsf, atoms, step=1e-6):
     """The rows' slopes by the positions (centres, atoms, 3, F) and strain (centres, 3, 3, F)."""
 
     def slope(shift, strain):
-        images = [atoms.copy(), atoms.copy()]
-        for image, signed in zip(images, (step, -step), strict=True):
-            deformation = np.eye(3) + signed * strain
-            image.positions = (atoms.positions + signed * shift) @ deformation
-            image.cell = atoms.cell.array @ deformation
-        ahead, behind = acsf.compute(images)
-        return (ahead - behind) / (2 * step)
+        return central_difference(lambda a: acsf.compute(a).values, atoms, shift, strain, step)
 
     n = len(atoms)
-    by_position = [slope(shift.reshape(n, 3), 0) for shift in np.eye(3 * n)]
+    by_position = [slope(shift.reshape(n, 3), np.zeros((3, 3))) for shift in np.eye(3 * n)]
     by_strain = [slope(0, strain.reshape(3, 3)) for strain in np.eye(9)]
     return (
         np.stack(each, axis=1).reshape(n, -1, 3, acsf.n_features)
@@ -31,45 +44,52 @@ def finite_differences(acsf, atoms, step=1e-6):
     )
 
 
-@pytest.mark.parametrize("family", sorted(set(FAMILIES) - {"ani2x"}))  # its formulas are smith's
-def test_every_family_against_finite_differences(family):
-    acsf, images = FAMILIES[family]("float64"), [samples.molecule(), samples.crystal()]
-    batch = fa.Structures.from_ase(images)
-    weights = samples.cotangent((len(batch.numbers), acsf.n_features))
-    jacobian, gradient = acsf.jacobian(batch, strain=True), acsf.vjp(batch, weights)
-    moves = samples.cotangent(batch.positions.shape)
-    rates = acsf.jvp(batch, moves)
-    for index, atoms in enumerate(images):
-        by_position, by_strain = finite_differences(acsf, atoms)
-        own = slice(*batch.offsets[index : index + 2])
-        assert_close(jacobian.dense(index), by_position, 2e-6)
-        assert_close(jacobian.strain[own], by_strain, 2e-6)
-        assert_close(rates[own], np.einsum("caxf,ax->cf", by_position, moves[own]), 2e-6)
-        assert_close(
-            gradient.positions[own], np.einsum("caxf,cf->ax", by_position, weights[own]), 2e-5
-        )
-        assert_close(
-            gradient.strain[index], np.einsum("cabf,cf->ab", by_strain, weights[own]), 2e-5
-        )
+def check_derivatives(acsf, exact, atoms):
+    """Every derivative of `acsf`, against central differences of its float64 twin."""
+
+    def check(found, expected):
+        tolerance = 5e-5 if acsf.dtype == np.float32 else 1e-6
+        assert found.dtype == acsf.dtype
+        assert found.shape == expected.shape
+        assert abs(found - expected).max() <= tolerance * max(1, abs(expected).max())
+
+    rng = np.random.default_rng(0)
+    weights = rng.normal(size=(len(atoms), acsf.n_features))
+    moves, strain = rng.normal(size=(len(atoms), 3)), rng.normal(size=(3, 3))
+    by_position, by_strain = finite_differences(exact, atoms)
+
+    jacobian = acsf.jacobian(atoms, strain=True)
+    check(jacobian.dense(0), by_position)
+    check(jacobian.strain, by_strain)
+    sparse = acsf.jacobian(atoms, strain=True, sparse=True)
+    assert np.array_equal(sparse.dense(0), jacobian.dense(0))
+    assert np.array_equal(sparse.strain.dense(), jacobian.strain)
+
+    rates = np.einsum("caxf,ax->cf", by_position, moves)
+    check(acsf.jvp(atoms, moves, [strain]), rates + np.einsum("cabf,ab->cf", by_strain, strain))
+    gradient = acsf.vjp(atoms, weights)
+    check(gradient.positions, np.einsum("caxf,cf->ax", by_position, weights))
+    check(gradient.strain[0], np.einsum("cabf,cf->ab", by_strain, weights))
+
+    def stacked(gradient):
+        return np.vstack([gradient.positions, *gradient.strain])
+
+    changes = central_difference(lambda a: stacked(exact.vjp(a, weights)), atoms, moves, strain)
+    check(stacked(acsf.hvp(atoms, weights, moves, [strain])), changes)
 
 
 @pytest.mark.parametrize(
-    "family",
-    [name if name == "ani2x" else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES],
+    ("family", "dtype"),
+    [
+        case if case in QUICK else pytest.param(*case, marks=pytest.mark.slow)
+        for case in product(FAMILIES, ("float64", "float32"))
+    ],
 )
-def test_float32_derivatives_agree_with_float64(family):
-    images = fa.Structures.from_ase([samples.molecule(), samples.crystal(), samples.cloud(20)])
-
-    def derivatives(acsf):
-        weights = samples.cotangent((len(images.numbers), acsf.n_features))
-        jacobian, gradient = acsf.jacobian(images, strain=True), acsf.vjp(images, weights)
-        rates = acsf.jvp(images, samples.cotangent(images.positions.shape))
-        return jacobian.values, jacobian.strain, rates, gradient.positions, gradient.strain
-
-    single, double = (derivatives(FAMILIES[family](dtype)) for dtype in ("float32", "float64"))
-    for values, expected in zip(single, double, strict=True):
-        assert values.dtype == np.float32
-        assert abs(values - expected).max() <= 2e-5 * abs(expected).max()
+def test_every_derivative_against_finite_differences(family, dtype):
+    acsf, exact = FAMILIES[family](dtype), FAMILIES[family]("float64")
+    angles = [0.05] if family in CUSPED else [0.05, 1e-3, 1e-5, 1e-7, 1e-10, 0]
+    for atoms in (samples.molecule(), samples.crystal(), *map(bent, angles)):
+        check_derivatives(acsf, exact, atoms)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -86,19 +106,37 @@ def test_jacobian_equals_qmllib(name):
     assert_close(jacobian.dense(0), samples.stored(f"{name} jacobian").transpose(0, 2, 3, 1), 1e-9)
 
 
+@pytest.mark.slow
 def test_the_cusp_of_a_straight_triple_gives_the_mean_slope():
-    acsf = FAMILIES["smith"]("float64")
-    line = Rotation.random(random_state=0).apply([[0, 0, 0], [1.1, 0, 0], [2.3, 0, 0]])
-    by_position, _ = finite_differences(acsf, Atoms("HCN", line), 1e-7)
-    assert_close(acsf.jacobian(Atoms("HCN", line)).dense(0), by_position, 1e-5)
+    acsf, atoms = FAMILIES["smith"]("float64"), bent(0)
+    weights, moves = samples.cotangent((3, acsf.n_features)), samples.cotangent((3, 3))
+    by_position, _ = finite_differences(acsf, atoms, 1e-7)
+    assert_close(acsf.jacobian(atoms).dense(0), by_position, 1e-5)
+    assert_close(acsf.jvp(atoms, moves), np.einsum("caxf,ax->cf", by_position, moves), 1e-5)
+    gradient = np.einsum("caxf,cf->ax", by_position, weights)
+    assert_close(acsf.vjp(atoms, weights).positions, gradient, 1e-5)
+
+    units = np.eye(9).reshape(9, 3, 3)
+    hessian = np.array([acsf.hvp(atoms, weights, unit).positions.ravel() for unit in units])
+    assert_close(hessian, hessian.T, 1e-6)
+    assert 0 < abs(hessian).max() < 1e3
 
 
-def test_vjp_has_the_same_bits_at_any_thread_count(acsf, qm9):
-    images = [samples.cloud(700, pbc=True), *qm9[:30].to_ase()]
-    weights = samples.cotangent((sum(map(len, images)), acsf.n_features))
-    serial, parallel = (acsf.vjp(images, weights, threads) for threads in (1, 3))
-    assert np.array_equal(serial.positions, parallel.positions)
-    assert np.array_equal(serial.strain, parallel.strain)
+def test_the_bits_do_not_depend_on_the_threads(acsf, qm9):
+    """The cloud has more neighbours than the gradient's loop makes room for at first."""
+    batch = fa.Structures.from_ase([samples.cloud(2000, spacing=1.3, pbc=True), *qm9[:30].to_ase()])
+    weights = samples.cotangent((len(batch.numbers), acsf.n_features))
+    moves = samples.cotangent(batch.positions.shape)
+
+    def derivatives(threads):
+        jacobian = acsf.jacobian(batch[1:], strain=True, threads=threads)
+        curvature = acsf.hvp(batch, weights, moves, threads=threads)
+        return *acsf.vjp(batch, weights, threads), *curvature, jacobian.values, jacobian.strain
+
+    serial = derivatives(1)
+    np.testing.assert_equal(derivatives(3), serial)
+    power = (acsf.jvp(batch, moves) * weights).sum()
+    assert (serial[0] * moves).sum() == pytest.approx(power, rel=1e-3)
 
 
 def test_the_jacobian_is_sparse_and_spans_several_chunks():
@@ -111,6 +149,9 @@ def test_the_jacobian_is_sparse_and_spans_several_chunks():
 
 
 def test_lone_atoms_and_a_wrong_cotangent(acsf):
-    assert not acsf.vjp([Atoms("H"), Atoms()], np.ones((1, 1008))).positions.any()
+    lone, ones = [Atoms("H"), Atoms()], np.ones((1, 1008))
+    assert not acsf.vjp(lone, ones).positions.any()
+    assert not acsf.hvp(lone, ones, np.ones((1, 3))).positions.any()
+    assert not acsf.jacobian(lone, strain=True, sparse=True).strain.dense().any()
     with pytest.raises(fa.InputError, match=r"cotangent must be numbers of shape \(1, 1008\)"):
         acsf.vjp(Atoms("H"), np.ones(1008))

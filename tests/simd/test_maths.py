@@ -38,6 +38,22 @@ def test_any_power_of_a_dual_number(exponent):
     assert (result.value, result.slope("r")) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        *(maths.sqrt, maths.exp, maths.log, maths.cos, maths.quarter_cosine),
+        lambda x: 2 / x + x**x + maths.absolute(-x) ** 2.5,
+        lambda x: maths.whole_power(x, 1) * maths.whole_power(x, 3),
+        lambda x: maths.maximum(x * x, 0.2),
+    ],
+)
+def test_nested_dual_numbers_give_second_derivatives(function):
+    x, step = np.array([0.3, 0.8]), 1e-4
+    found = function(Dual(Dual(x, inner=1.0), outer=1.0)).slope("outer").slope("inner")
+    expected = (function(x + step) - 2 * function(x) + function(x - step)) / step**2
+    np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-6)
+
+
 @traced
 def branching(x):
     return x if x > 0 else -x
