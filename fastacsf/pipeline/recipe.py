@@ -22,7 +22,15 @@ from ..data.rows import choose_pooling
 from ..data.structures import TEXT, Structures
 from ..errors import InputError
 from ..neighbors.search import Walk
-from ..store.fields import FEATURES, JACOBIAN, STRAIN, Arrays, matrix_arrays, structure_arrays
+from ..store.fields import (
+    FEATURES,
+    JACOBIAN,
+    STRAIN,
+    Arrays,
+    descriptor_version,
+    matrix_arrays,
+    structure_arrays,
+)
 from ..store.file import Attributes
 from ..store.manifest import Settings
 from .summary import Summary
@@ -135,12 +143,14 @@ class Recipe:
         }
 
     def attributes(self) -> Attributes:
-        attributes = {"content": "features", "descriptor": self.acsf.to_json()}
-        if self.pooling:
-            attributes["pool"] = self.pooling.how
-        if newer := self._newer_settings():
-            return attributes | {k: json.dumps(v) for k, v in newer.items()} | {"format_version": 2}
-        return attributes
+        newer = {name: json.dumps(value) for name, value in self._newer_settings().items()}
+        return {
+            "content": "features",
+            "format_version": 2 if newer else descriptor_version(self.acsf),
+            "descriptor": self.acsf.to_json(),
+            **({"pool": self.pooling.how} if self.pooling else {}),
+            **newer,
+        }
 
     def header(self) -> list[Arrays]:
         """Every dataset with no rows yet, so that even an empty file has them."""

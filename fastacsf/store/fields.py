@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from ..acsf.descriptor import ACSF
 from ..data.blocks import BlockMatrix
 from ..data.structures import Structures
 
@@ -28,17 +29,16 @@ class Field(NamedTuple):
     axis: str
     cuts: str | None = None  # the axis that it holds offsets into; it then has one entry more
     bulk: bool = False  # whether it is worth large chunks, and compressing
-    since: int = 1  # the format version
 
 
 def _matrix_fields(name: str, axis: str) -> dict[str, Field]:
     blocks, data = f"{name}/blocks", f"{name}/data"
     return {
         name: Field(axis, bulk=True),
-        f"{name}/block_offsets": Field(axis, cuts=blocks, since=2),
-        f"{name}/data_offsets": Field(axis, cuts=data, since=2),
-        blocks: Field(blocks, bulk=True, since=2),
-        data: Field(data, bulk=True, since=2),
+        f"{name}/block_offsets": Field(axis, cuts=blocks),
+        f"{name}/data_offsets": Field(axis, cuts=data),
+        blocks: Field(blocks, bulk=True),
+        data: Field(data, bulk=True),
     }
 
 
@@ -51,14 +51,14 @@ FIELDS = {
     "numbers": Field(ATOMS),
     "positions": Field(ATOMS),
     ATOM_LABELS: Field(ATOMS),
-    "row_offsets": Field(STRUCTURES, cuts=ROWS, since=2),
-    "centers": Field(ROWS, since=2),
+    "row_offsets": Field(STRUCTURES, cuts=ROWS),
+    "centers": Field(ROWS),
     "jacobian/offsets": Field(ROWS, cuts=ENTRIES),
     "jacobian/atoms": Field(ENTRIES),
     "skipped/ids": Field(SKIPPED),
     "skipped/reasons": Field(SKIPPED),
     "columns": Field(CONSTANT),
-    "block_edges": Field(CONSTANT, since=2),
+    "block_edges": Field(CONSTANT),
 }
 for _name, (_axis, _) in MATRICES.items():
     FIELDS |= _matrix_fields(_name, _axis)
@@ -69,6 +69,20 @@ CUT_BY = {field.cuts: name for name, field in FIELDS.items() if field.cuts}
 ID_FIELDS = ("ids", "skipped/ids")
 
 _UNLISTED = Field("its own")  # as in a kernel file
+
+
+_FIRST_TERMS = {"Radial", "CosineRadial", "LogNormalRadial", "CompactRadial"}
+_FIRST_TERMS |= {"SmithAngular", "BehlerAngular", "FourierAngular", "CompactAngular"}
+_NEWER_KEYWORDS = {"weights", "picks"}
+
+
+def descriptor_version(acsf: ACSF) -> int:
+    """The oldest format version whose JSON can describe it."""
+    is_old = all(
+        type(term).__name__ in _FIRST_TERMS and _NEWER_KEYWORDS.isdisjoint(term.settings())
+        for term in acsf.terms
+    )
+    return 1 if is_old else 2
 
 
 def field_of(name: str) -> Field:

@@ -191,8 +191,7 @@ class Writer:
             for appender in self._appenders.values():
                 appender.finish()
             names = datasets_in(self.file)
-            oldest = max(field_of(name).since for name in names)
-            own = {"format_version": oldest, **attributes, "version": __version__}
+            own = {"format_version": 1, **attributes, "version": __version__}
             if self._compressor:
                 own["compression"] = "blosc"
             self.file.attrs.update(with_contents(own, names))

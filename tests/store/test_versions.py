@@ -60,3 +60,13 @@ def test_version_2(name):
         stored, again = data.jacobian(), data.acsf.jacobian(structures, "O", strain=True)
         samples.assert_close(stored.dense(6), again.dense(6))
         samples.assert_close(stored.strain.dense(), again.strain)
+
+
+def test_a_file_states_the_oldest_version_that_describes_it(tmp_path, acsf):
+    for job, version in [
+        ({"acsf": acsf, "pool": "sum"}, 1),
+        ({"acsf": acsf, "centers": "C"}, 2),
+        ({"acsf": acsf.select(range(16, 40))}, 2),
+    ]:
+        fa.featurize(samples.molecule(), tmp_path / "a.h5", **job, overwrite=True)
+        assert fa.open(tmp_path / "a.h5").outputs[0].attributes["format_version"] == version
