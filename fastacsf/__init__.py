@@ -14,6 +14,7 @@ from .acsf.terms.families import (
 )
 from .data.features import Features, SparseFeatures
 from .data.gradients import Gradient, Jacobian
+from .data.novelty import Novelty, check
 from .data.rows import Rows
 from .data.statistics import Statistics
 from .data.structures import Structures
@@ -23,6 +24,7 @@ from .models.fitting import fit, learning_curve
 from .models.model import Model, Prediction, load_model
 from .pipeline.featurize import featurize
 from .pipeline.kernel import write_kernel
+from .pipeline.n2p2 import export_n2p2
 from .pipeline.search import search_in_parts
 from .readers.front import iread, read
 from .similarity.kernels import AverageKernel, BestMatchKernel, REMatchKernel, SumKernel
@@ -55,6 +57,7 @@ __all__ = [
     "LogNormalRadial",
     "MissingExtraError",
     "Model",
+    "Novelty",
     "Prediction",
     "REMatchKernel",
     "Radial",
@@ -67,6 +70,8 @@ __all__ = [
     "SumKernel",
     "Term",
     "__version__",
+    "check",
+    "export_n2p2",
     "farthest_points",
     "featurize",
     "fit",

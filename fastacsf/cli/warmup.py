@@ -58,7 +58,8 @@ def warmup(derivatives: bool, kinds: tuple[str, ...], metric: str, **options: An
         featurize(sample, folder / "b.h5", acsf, strain=derivatives, threads=2)
         featurize(sample, folder / "c.h5", acsf, strain=derivatives, sparse=True, threads=2)
         if derivatives:
-            acsf.vjp(read(sample), acsf.compute(read(sample)).values)
+            cotangent = acsf.compute(structure := read(sample)).values
+            acsf.vjp(structure, cotangent)
         for kind in kinds:
             kernel = KINDS[kind](metric=metric, normalize=False)
             write_kernel(kernel, folder / "b.h5", None, folder / f"{kind}.h5", threads=2)
