@@ -62,7 +62,7 @@ class AEVComputer(torchani.AEVComputer):
         """The (molecules, atoms, features) rows, which are zero for padding.
 
         Args:
-            elem_idxs: Each atom's element from 0 to `num_species`, or −1 for padding.
+            elem_idxs: Each atom's element from 0 to `num_species` − 1, or −1 for padding.
             coords: In ångström, (molecules, atoms, 3).
             cell: The (3, 3) vectors, as rows, of all molecules.
             pbc: Which of the three are periodic.
@@ -90,8 +90,8 @@ class AEVComputer(torchani.AEVComputer):
             return self._of_pairs(elem_idxs, neighbors)
         return self._of_geometry(elem_idxs, geometry)
 
-    def _may_be_padded(self, elem_idxs: Tensor) -> bool:
-        """It also refuses an index that is out of range."""
+    def _check_indices(self, elem_idxs: Tensor) -> bool:
+        """Refuse any that is out of range, and tell whether there may be padding."""
         if torch.compiler.is_compiling() or elem_idxs.numel() == 0:
             return True
         least, most = map(int, elem_idxs.aminmax())
@@ -107,7 +107,8 @@ class AEVComputer(torchani.AEVComputer):
         numbers, positions = elem_idxs.flatten() + 1, geometry.coords.flatten(0, 1)
         offsets = torch.arange(molecules + 1, device=numbers.device) * atoms
         lattice = geometry.cell, geometry.pbc
-        if self._may_be_padded(elem_idxs):
+        may_be_padded = self._check_indices(elem_idxs)
+        if may_be_padded:
             real = numbers.nonzero()[:, 0]
             cuts = torch.searchsorted(real, offsets)
             kept = describe(descriptor, numbers[real], positions[real], cuts, *lattice)
@@ -118,7 +119,7 @@ class AEVComputer(torchani.AEVComputer):
 
     def _of_pairs(self, elem_idxs: Tensor, neighbors: Neighbors) -> Tensor:
         """Each atom becomes the one centre of a structure that holds it and its neighbours."""
-        self._may_be_padded(elem_idxs)
+        self._check_indices(elem_idxs)
         count, (first, second) = elem_idxs.numel(), neighbors.indices.unbind()
         arms = neighbors.diff_vectors  # from the second atom to the first
         cuts = torch.arange(count + 1, device=first.device)

@@ -79,6 +79,10 @@ def no_sums_of_torchani(monkeypatch):
         lambda kind: kind("ani2x", "ani2x", 4, "auto", neighborlist="all_pairs"),
         pytest.param(lambda kind: kind.like_2x(cutoff_fn="dummy"), marks=pytest.mark.slow),
         pytest.param(
+            lambda kind: kind.like_1x(cutoff_fn=torchani.cutoffs._AltCutoffSmooth()),
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
             lambda kind: kind.from_constants(4.5, 3, 9, [1, 2], 4, 6.5, [1.2], [0.4, 2], 5),
             marks=pytest.mark.slow,
         ),
