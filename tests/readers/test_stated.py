@@ -214,6 +214,14 @@ def test_forces_and_velocities_are_never_positions(read, tmp_path):
         read(xyz("# CELL(abcABC): 5 5 5 90 90 90 velocities{atomic_unit} cell{angstrom}"))
 
 
+def test_only_cp2ks_own_names_mark_forces_and_velocities(read, tmp_path):
+    with pytest.raises(fa.InputError, match="CP2K's forces"):
+        read(pdb_atom(" C1"), "run/w-frc-1.pdb")
+    for name in ("w-vel-1_20.xyz", "w-frc-Replica_nr_2-1.xyz", "high-vel-300K.xyz"):
+        (tmp_path / "run" / name).write_text(xyz(""))
+    assert fa.read(tmp_path / "run").ids.tolist() == ["run/high-vel-300K.xyz:0"]
+
+
 def test_drawings_and_implicit_hydrogens(read, caplog):
     chem = pytest.importorskip("rdkit.Chem")
     drawing = chem.MolToMolBlock(chem.MolFromSmiles("CCO"))

@@ -13,7 +13,7 @@ from ..cells import cells_from
 from ..framewise import Build, Frame
 from ..options import Options
 from ..source import Source
-from ..xyz.statements import ipi_units
+from ..xyz.statements import check_holds_positions, ipi_units
 from . import symmetry
 from .names import element_of
 
@@ -122,6 +122,7 @@ def _frame(header: _Header, records: list[str], options: Options) -> Frame:
 
 
 def builds(source: Source, options: Options) -> Iterator[Build]:
+    check_holds_positions(source)
     header, opened = _Header(), 0
     records: list[str] = []
     with source.open_text() as stream:

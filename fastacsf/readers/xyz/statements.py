@@ -9,6 +9,7 @@ from ...data.units import angstroms_per, is_length_unit
 from ...errors import InputError
 from ..ambiguity import needs_unit
 from ..cells import cells_from
+from ..items import bad
 from ..options import Options
 from ..source import Source
 
@@ -39,7 +40,7 @@ _IPI_UNIT = re.compile(r"\b(\w++)\{([\w/]++)\}(?!:)")
 _IPI_POSITIONS = ("positions", "x_centroid")
 _IPI_OTHERS = ("force", "velocit", "moment", "v_centroid", "p_centroid", "f_centroid", "kinetic")
 _CP2K = re.compile(r"i\s*=\s*(\d{1,18}),\s*(time|E)\s*=")
-_CP2K_OTHERS = re.compile(r"-(frc|vel)-(\d|r-).*\.xyz$")
+_CP2K_OTHERS = re.compile(r"-(frc|vel)-(\d\d?|.*-1)([._-].*)?\.(xyz|pdb)$")
 
 
 class Statement(NamedTuple):
@@ -52,6 +53,12 @@ class Statement(NamedTuple):
 def holds_no_positions(source: Source) -> bool:
     """CP2K's forces and velocities differ from its positions only by their file's name."""
     return bool(_CP2K_OTHERS.search(source.plain_name))
+
+
+def check_holds_positions(source: Source) -> None:
+    if holds_no_positions(source):
+        reason = "by its name it holds CP2K's forces or velocities; read the -pos- file instead"
+        raise bad(source.name, reason)
 
 
 def ipi_units(comment: str) -> tuple[str | None, str | None]:

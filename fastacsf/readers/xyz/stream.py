@@ -16,21 +16,15 @@ from ..scanning.text import PADDING
 from ..source import Source
 from .frames import FrameParser
 from .scan_frames import find_frames
-from .statements import holds_no_positions
+from .statements import check_holds_positions
 
 CONTENT = rb"\A\s*\d+[ \t\r]*\n.*\n[ \t]*\w+([ \t]+[-+.\d]\S*){3}"
 
 _COUNT_LINE = re.compile(rb"(\xef\xbb\xbf)?[ \t]*\d+[ \t\r]*\n")
 
 
-def _check_holds_positions(source: Source) -> None:
-    if holds_no_positions(source):
-        reason = "by its name it holds CP2K's forces or velocities; read the -pos- file instead"
-        raise bad(source.name, reason)
-
-
 def _parser(source: Source, options: Options) -> FrameParser:
-    _check_holds_positions(source)
+    check_holds_positions(source)
     return FrameParser(options)
 
 
@@ -91,7 +85,7 @@ def read_many(sources: Iterable[Source], options: Options) -> Iterator[Item]:
 
     for source in sources:
         try:
-            _check_holds_positions(source)
+            check_holds_positions(source)
             with library_errors(source.name), source.open() as stream:
                 head = stream.read(longest_short_file)
                 if len(head) == longest_short_file:
