@@ -184,6 +184,11 @@ def test_a_pdbs_own_operators_go_before_its_groups_name(read):
         read(cryst1(group="F d -3 m") + pdb_atom(" C1"), "a.pdb", cell="crystal")
 
 
+@pytest.mark.parametrize("group", ["P1", "P 1 1", "P 1 1 1"])
+def test_spellings_of_no_symmetry(read, group):
+    assert read(cryst1(group=group) + pdb_atom(" C1"), "a.pdb").pbc.all()
+
+
 def test_one_location_for_each_atom(read):
     atoms = [pdb_atom(" O1", x, location=at, occupancy=x / 10) for at, x in (("A", 4), ("B", 6))]
     structures = read(cryst1((0, 0, 0)) + pdb_atom(" C1") + "".join(atoms), "a.pdb")

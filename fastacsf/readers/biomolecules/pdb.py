@@ -24,6 +24,7 @@ _RESIDUE_NUMBER, _OCCUPANCY, _B_FACTOR = slice(22, 26), slice(54, 60), slice(60,
 _ELEMENT = slice(76, 78)
 _CELL = slice(6, 15), slice(15, 24), slice(24, 33), slice(33, 40), slice(40, 47), slice(47, 54)
 _SPACE_GROUP = slice(55, 66)
+_NO_SYMMETRY = ("", "P1", "P11", "P111")  # the long name, or with a Z of 1 in the name's columns
 
 
 class _Header(NamedTuple):
@@ -80,7 +81,7 @@ def _operations(header: _Header, cell: np.ndarray, options: Options) -> np.ndarr
     """Those that must be applied to fill the cell."""
     name = header.crystal[_SPACE_GROUP].strip()
     choice = options.cell if isinstance(options.cell, str) else None
-    if not cell.any() or name.replace(" ", "").upper() in ("", "P1") or choice == "none":
+    if not cell.any() or name.replace(" ", "").upper() in _NO_SYMMETRY or choice == "none":
         return None
     if choice != "crystal":
         raise NeedsOptionError(
