@@ -26,6 +26,8 @@ def format_name(path: Path) -> str | None:
         name = filetype(str(path.absolute()))
     except UnknownFileTypeError:
         return None
+    if name in ioformats and not ioformats[name].can_read:
+        raise InputError(f"ASE writes the {name} format, but cannot read it; convert it to XYZ")
     return name if name in ioformats else None
 
 

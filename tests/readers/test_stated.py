@@ -300,6 +300,7 @@ def test_aenet_labels_keep_the_files_values(read):
         ("a.cif", "data_a\nloop_\n_atom_site.id\n", "mmCIF"),
         ("a.cfg", "BEGIN_CFG\n", "MLIP"),
         ("a.json", '{"@module": "pymatgen.core.structure"}', "pymatgen"),
+        ("a.findsym", "a title\n", "cannot read it"),
         ("a.xtc", "\0", "XTC"),
         ("a.xyz", "2\n1 O 0.0 0.0 0.0 1 2\n2 H 1.0 0.0 0.0 2 1\n", "Tinker"),
         ("a.xyz", xyz("").replace("\n", "\r"), "bare CR"),
