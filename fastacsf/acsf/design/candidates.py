@@ -18,7 +18,7 @@ from .sample import Sample
 _Gaussians = list[tuple[float, float]]
 """Each one's η and shift."""
 
-_ZETAS = (1, 2, 4, 16)
+_ZETAS = (1, 2, 4, 8, 16)
 
 _NEAREST = (0.1, 0.7)
 """In cutoffs. The series starts between these, whatever one stray pair or a sparse gas says."""
@@ -51,17 +51,10 @@ def _shifted(nearest: float, cutoff: float, count: int) -> _Gaussians:
     return [(_readable((far - near) ** -2), _readable(near)) for near, far in steps]
 
 
-def _angular(cutoff: float, gaussians: _Gaussians, wide: bool) -> BehlerAngular:
-    grid = [(eta, zeta, sign, at) for eta, at in gaussians for zeta in _ZETAS for sign in (1, -1)]
-    eta, zeta, lambdas, shifts = np.transpose(grid)
-    return BehlerAngular(cutoff, eta, zeta, lambdas, shifts, wide=wide)
-
-
 def candidate_terms(shortest: float, cutoff: float) -> list[Term]:
     span = float(np.clip(shortest / cutoff, *_NEAREST)) * cutoff, cutoff
-    radial = _centred(*span, 6) + _shifted(*span, 6) + _shifted(*span, 12)
-    return [
-        Radial(cutoff, *np.transpose(radial)),
-        _angular(cutoff, _centred(*span, 4), wide=False),
-        _angular(cutoff, _centred(*span, 4) + _shifted(*span, 4), wide=True),
-    ]
+    centred = _centred(*span, 6)
+    radial = centred + _shifted(*span, 6) + _shifted(*span, 12)
+    # No G5: in a solid its sums dwarf the others, crowd them out of the choice, and fit worse.
+    angular = [(eta, zeta, sign) for eta, _ in centred for zeta in _ZETAS for sign in (1, -1)]
+    return [Radial(cutoff, *np.transpose(radial)), BehlerAngular(cutoff, *np.transpose(angular))]
