@@ -50,14 +50,16 @@ def _take_sides(
 
 def _function_names(outliers: np.ndarray, acsf: ACSF) -> np.ndarray:
     """What each value's column means for its atom's element."""
-    names = {(element, -1): "an element that TRAIN lacks" for element in set(outliers["element"])}
-    for element in set(outliers["element"]):
+    names = {}
+    for element in set(outliers["element"].tolist()):
         columns = np.unique(outliers["column"][outliers["element"] == element]).tolist()
-        if columns != [-1]:
+        if columns == [-1]:
+            names[element, -1] = "an element that TRAIN lacks"
+        else:
             own = acsf.select({element: columns}).columns
-            names |= {(element, column): name for column, name in zip(columns, own, strict=False)}
+            names |= {(element, column): name for column, name in zip(columns, own, strict=True)}
     keys = outliers[["element", "column"]].tolist()
-    return np.array([names.get(key, "padding") for key in keys], TEXT)
+    return np.array([names[key] for key in keys], TEXT)
 
 
 def _atom_table(found: novelty.Novelty, rows: Rows) -> dict[str, np.ndarray]:

@@ -6,7 +6,6 @@ import pytest
 
 import fastacsf as fa
 from fastacsf.data.units import BOHR
-from fastacsf.pipeline.n2p2 import export_n2p2
 
 from ..samples import ROOT, SHARED, assert_close, cloud, cotangent, needs_shared
 
@@ -36,7 +35,9 @@ FRAMES = fa.Structures.from_ase([cloud(27, seed, "HO", pbc=True) for seed in ran
 
 def export(case, folder, structures=FRAMES, **keywords):
     settings = {"length_unit": "bohr", "energy": "E", "forces": "F", **keywords}
-    return export_n2p2(folder, fa.ACSF(["O", "H"], CASES[case], "float64"), structures, **settings)
+    return fa.export_n2p2(
+        folder, fa.ACSF(["O", "H"], CASES[case], "float64"), structures, **settings
+    )
 
 
 @pytest.mark.parametrize("case", ["gaussian", pytest.param("compact", marks=pytest.mark.slow)])

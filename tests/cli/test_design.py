@@ -7,7 +7,6 @@ from click.testing import CliRunner
 
 import fastacsf as fa
 from fastacsf.cli import command
-from fastacsf.data.novelty import check
 from fastacsf.data.units import BOHR
 
 from ..samples import ROOT, assert_close
@@ -63,7 +62,7 @@ def test_check_takes_structures_features_and_statistics(run, acsf, qm9):
     fa.write("new.xyz", qm9[1::2])
     fa.featurize("train.xyz", "train.h5", acsf)
     fa.featurize("new.xyz", "new.h5", acsf)
-    found = check(acsf.lazy(qm9[::2]), acsf.lazy(qm9[1::2]))
+    found = fa.check(acsf.lazy(qm9[::2]), acsf.lazy(qm9[1::2]))
     run("check", "train.h5", "--save", "train.npz")
     for sides in [
         ("train.xyz", "new.xyz", "--preset", "ani2x"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import fastacsf as fa
-from fastacsf.data.novelty import check
+from fastacsf import check
 
 from ..samples import ROOT, named
 
