@@ -218,6 +218,10 @@ def _arctan_series(square: Number) -> Number:
 
 def first_quadrant_angle(y: Number, x: Number) -> Number:
     """atan2(y, x) for x, y ≥ 0."""
+    if isinstance(y, Dual) or isinstance(x, Dual):
+        y, x = Dual.of(y), Dual.of(x)
+        turned = y * Dual(x.value) - x * Dual(y.value)
+        return turned.chain(first_quadrant_angle(y.value, x.value), 1 / (x.value**2 + y.value**2))
     if not isinstance(x, Lanes):
         return np.arctan2(y, x)
     # Measure from the nearest of 0, π/4 and π/2, so that the tangent is at most tan(π/8).

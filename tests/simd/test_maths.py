@@ -44,6 +44,7 @@ def test_any_power_of_a_dual_number(exponent):
         *(maths.sqrt, maths.exp, maths.log, maths.cos, maths.quarter_cosine),
         lambda x: 2 / x + x**x + maths.absolute(-x) ** 2.5,
         lambda x: maths.whole_power(x, 1) * maths.whole_power(x, 3),
+        lambda x: maths.first_quadrant_angle(x * x, 1 - x),
         lambda x: maths.maximum(x * x, 0.2),
     ],
 )

@@ -12,7 +12,7 @@ from ...simd.dual import Dual, Number
 from ...simd.jets import Jet, moving, on_jets, rate_of
 from ...simd.maths import absolute, like, maximum, minimum, sqrt, where
 from ...simd.vectors import Vec
-from ..terms.contracts import Formula, radial_arguments
+from ..terms.contracts import Formula, PreparingEnvelope, radial_arguments
 from ..terms.formulas import Triangle
 
 Shape = tuple[Jet, Jet, Jet, Jet]
@@ -61,7 +61,7 @@ def prepared_slopes(envelope: Formula, r: Jet) -> tuple[Sloped, ...]:
 def pair_slope(radial: Formula, envelope: Formula, prepared: tuple[Sloped, ...]) -> Jet:
     weight, *arguments = (Dual(value, r=slope) for value, slope in prepared)
     used = len(radial_arguments(envelope, Dual.plain(weight)))
-    if used == 1:
+    if not isinstance(envelope, PreparingEnvelope):
         arguments[0] = Dual(arguments[0].value, r=1.0)  # r itself, whose slope costs no code
     return (weight * radial(*arguments[:used])).slope("r")
 
