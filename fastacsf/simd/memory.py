@@ -27,6 +27,9 @@ from .vectors import VECTOR_BYTES, Vector
 WIDE = 16
 """Lanes for long formulas and long lists: a register or more on every processor."""
 
+LONG = 4
+"""Registers in a long vector, over which the branches of a table-driven loop are spread."""
+
 
 def native(element: types.Type) -> Vector:
     return Vector(element, 8 * VECTOR_BYTES // element.bitwidth)
@@ -68,6 +71,12 @@ def load(_: Typing, table: Kind, index: Kind) -> Lowering:
 def load_wide(_: Typing, table: Kind, index: Kind) -> Lowering:
     """Like `load`, but of `WIDE` lanes. In a long formula, several registers' work overlaps."""
     return _read_table(table, index, lambda element: Vector(element, WIDE))
+
+
+@intrinsic
+def load_long(_: Typing, table: Kind, index: Kind) -> Lowering:
+    """Like `load`, but of `LONG` times as many lanes."""
+    return _read_table(table, index, lambda element: Vector(element, LONG * native(element).width))
 
 
 @intrinsic

@@ -26,6 +26,8 @@ from .lanes import Lanes, splat
 Vec: TypeAlias = Any
 """A SIMD vector inside a loop."""
 
+Vecs: TypeAlias = tuple[Vec, ...]
+
 Traced: TypeAlias = Lanes | tuple
 
 Function = TypeVar("Function", bound=Callable)

@@ -7,7 +7,7 @@ import pytest
 from ase import Atoms
 
 import fastacsf as fa
-from fastacsf.acsf.plan.moments import NoMoments
+from fastacsf.acsf.plan.moments import Moments
 
 from .. import reference, samples
 from ..families import SPECIES, WEIGHTS
@@ -39,7 +39,7 @@ DESCRIPTORS = {
 def on_triples(acsf, atoms):
     """With no group allowed its moments, and the same compiled code."""
     other = fa.ACSF(acsf.species, acsf.terms, acsf.dtype)
-    other.engine.plan.triple_stages[0].moments.groups["degree"] = -1
+    other.engine.plan.triple_stages[0].shortcut.groups["degree"] = -1
     return other.compute(atoms, CENTERS).values
 
 
@@ -88,7 +88,7 @@ def test_whole_powers_too_high_to_multiply(zeta):
     "term", [g5(zeta=2.5), g5(zeta=33), g5(weights=0), fa.BehlerAngular(6, 0.1, 2, 1, shifts=1)]
 )
 def test_other_terms_have_no_moments(term):
-    assert isinstance(fa.ACSF(["H"], [term]).engine.plan.triple_stages[0].moments, NoMoments)
+    assert not isinstance(fa.ACSF(["H"], [term]).engine.plan.triple_stages[0].shortcut, Moments)
 
 
 @pytest.mark.parametrize("spins", [[0], [-1, 1], [-1, 0, 1], [-2, -1, 1, 2], [-2, -1, 0, 1, 2]])

@@ -39,7 +39,7 @@ def tables(acsf):
     return acsf.species, acsf.n_features, pickle.dumps(acsf.engine.plan)
 
 
-@pytest.mark.parametrize("preset", ["smith", "qml", "fchl19", "behler", "wacsf"])
+@pytest.mark.parametrize("preset", ["smith", "qml", "fchl19", "behler", "wacsf", "chebyshev"])
 def test_every_keyword_of_a_preset_reaches_the_loops(preset):
     build = getattr(fa.ACSF, preset)
     base = {name: p.default for name, p in inspect.signature(build).parameters.items()}
@@ -62,7 +62,9 @@ def test_every_keyword_of_a_term_reaches_the_loops_or_is_refused(term):
             refused.add(name)
             continue
         assert tables(fa.ACSF(["H", "O"], [other])) != tables(fa.ACSF(["H", "O"], [term])), name
-    exclusive = {"neighbors", "weights"} if term.weighted else {"cutoff_function", "inner_cutoff"}
+    exclusive = {"cutoff_function", "inner_cutoff"}
+    if term.is_weighted:
+        exclusive = {"neighbors", "weights" if term.weighted else "weighted"}
     assert refused <= exclusive
 
 

@@ -10,7 +10,7 @@ import operator
 import numpy as np
 
 from ...neighbors.nearby import ROOM
-from ...runtime.jit import Record, by_class, jit
+from ...runtime.jit import Record, jit
 from ...runtime.scratch import record
 from ...simd.maths import lane_max, maximum, where
 from ...simd.memory import (
@@ -26,7 +26,7 @@ from ...simd.memory import (
     width,
 )
 from ...simd.products import lane_sums, row_products
-from ...simd.vectors import Vec, lane_sum, traced
+from ...simd.vectors import Vec, Vecs, lane_sum, traced
 from ..plan.moments import (
     DEGREE_ROOM,
     DEGREES_AT_ONCE,
@@ -35,7 +35,6 @@ from ..plan.moments import (
     RADIALS_AT_ONCE,
     WAVES,
     Moments,
-    NoMoments,
     arm_factor,
 )
 from ..plan.tables import Stage
@@ -49,8 +48,6 @@ _MAX_SETS = 12
 many fit one chunk."""
 
 _ARM_ROOM = ROOM + _MAX_SETS * WIDE
-
-Vecs = tuple[Vec, ...]
 
 _load_recurrence = scalar_loader(DEGREES_AT_ONCE)
 
@@ -84,7 +81,7 @@ def _is_cheaper(group: Record, degree: int, n_sets: int, work: Record) -> bool:
 @jit
 def _lay_out_sets(weights: np.ndarray, merged: bool, work: Record) -> None:
     arms, sets, lanes = work.arms, work.moments, width(work.arms.r)
-    count = sets.n_sets = 0
+    count, sets.n_sets = np.int64(0), 0
     for run in range(arms.runs):
         start, stop = np.int64(arms.run_start[run]), np.int64(arms.run_start[run + 1])
         for at in range(start, stop, lanes):
@@ -105,10 +102,10 @@ def _lay_out_sets(weights: np.ndarray, merged: bool, work: Record) -> None:
 
 
 @jit
-def _queue_pieces(stage: Stage, index: int, heaviest: int, work: Record) -> None:
+def _queue_pieces(moments: Moments, stage: Stage, index: int, work: Record) -> None:
     """One piece for each pair of sets that has a column, with the angular series in place."""
     arms, triples, sets, group = work.arms, work.triples, work.moments, stage.groups[index]
-    degree, count = stage.moments.groups[index].degree, 0
+    degree, heaviest, count = moments.groups[index].degree, moments.groups[index].heaviest, 0
     for first in range(sets.n_sets):
         for second in range(first, sets.n_sets):
             if heaviest != NONE:
@@ -123,7 +120,7 @@ def _queue_pieces(stage: Stage, index: int, heaviest: int, work: Record) -> None
             start = count * (degree + 1)
             for q in range(group.n_angular):
                 for at in range(0, degree + 1, WIDE):
-                    series = load_wide(stage.moments.series, (group.first_angular + q, at))
+                    series = load_wide(moments.series, (group.first_angular + q, at))
                     store(triples.angular, (q, start + at), series)
             triples.piece_start[count], triples.piece_target[count] = start, target
             sets.piece_sets[count, 0], sets.piece_sets[count, 1] = first, second
@@ -242,7 +239,7 @@ def _has_value_above(least: float, stage: Stage, triples: Record, row: Row) -> b
 
 
 @jit
-def _add_by_moments(moments: Moments, stage: Stage, index: int, work: Record, row: Row) -> bool:
+def add_by_moments(moments: Moments, stage: Stage, index: int, work: Record, row: Row) -> bool:
     group, plan, sets = stage.groups[index], moments.groups[index], work.moments
     merged = plan.heaviest != NONE
     n_sets = 1 if merged else work.arms.runs
@@ -251,7 +248,7 @@ def _add_by_moments(moments: Moments, stage: Stage, index: int, work: Record, ro
     if not _is_cheaper(group, plan.degree, n_sets, work):
         return False
     _lay_out_sets(moments.weights[index], merged, work)
-    _queue_pieces(stage, index, plan.heaviest, work)
+    _queue_pieces(moments, stage, index, work)
     self_pairing = 0.0
     for p in range(0, group.n_radial, RADIALS_AT_ONCE):
         for which in range(RADIALS_AT_ONCE):
@@ -269,12 +266,3 @@ def _add_by_moments(moments: Moments, stage: Stage, index: int, work: Record, ro
     for piece in range(work.triples.n_pieces):
         add_products(stage, work.triples, piece, factors, row)
     return True
-
-
-@jit
-def _decline(moments: NoMoments, stage: Stage, index: int, work: Record, row: Row) -> bool:
-    return False
-
-
-add_by_moments = by_class({Moments: _add_by_moments}, _decline)
-"""Add a group whose triples are queued. False, with nothing added, if those are the better way."""

@@ -102,7 +102,7 @@ def queue_unordered(stage: Stage, group: int, arms: Record, triples: Record) -> 
 @jit
 def count_queued(triples: Record) -> int:
     """The triples that `queue_unordered` queued."""
-    count = 0
+    count: Int = 0
     for index in range(triples.n_spans):
         span = triples.spans[index]
         pairs = np.int64(span.last_j - span.first_j) * np.int64(span.last_k - span.first_k)

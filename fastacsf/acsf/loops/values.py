@@ -24,11 +24,14 @@ from ...simd.memory import (
 from ...simd.products import paired_products
 from ...simd.vectors import Vec, lane_numbers, traced
 from ..plan.groups import MAX_FACTORS
+from ..plan.ladders import Ladders
+from ..plan.moments import Moments
 from ..plan.separated import Separated
-from ..plan.tables import Plan, Stacked, Stage
+from ..plan.tables import NoShortcut, Plan, Stacked, Stage
 from ..terms.contracts import Formula, radial_arguments
 from ..terms.formulas import Triangle
 from .held import Row, applies
+from .ladders import add_by_ladders, ladders_record
 from .moments import add_by_moments, moments_record
 from .output import WRITER, Output, begin_output, open_row
 from .sums import add_products, add_to_tile, pair_target, pair_tile, piece_adder, prepared_for
@@ -60,9 +63,8 @@ def values_record(dtype: np.dtype) -> np.dtype:
         arm_factors=(dtype, (ROOM, MAX_FACTORS)),
     )
     prepared = (dtype, (MAX_PREPARED, ROOM))
-    return workspace_record(
-        dtype, triples=triples, moments=moments_record(dtype), prepared=prepared, writer=WRITER
-    )
+    shortcuts = {"moments": moments_record(dtype), "ladders": ladders_record(dtype)}
+    return workspace_record(dtype, triples=triples, prepared=prepared, writer=WRITER, **shortcuts)
 
 
 @traced
@@ -207,6 +209,15 @@ _add_queued = by_class({Separated: _add_separated}, _add_directly)
 
 
 @jit
+def _decline(shortcut: NoShortcut, stage: Stage, index: int, work: Record, row: Row) -> bool:
+    return False
+
+
+_add_by_shortcut = by_class({Moments: add_by_moments, Ladders: add_by_ladders}, _decline)
+"""Add a group whose triples are queued. False, with nothing added, if that would not pay."""
+
+
+@jit
 def _add_triples(stage: Stage, work: Record, row: Row) -> None:
     """Three-body sums, with one triple in each lane."""
     arms, triples = work.arms, work.triples
@@ -217,7 +228,7 @@ def _add_triples(stage: Stage, work: Record, row: Row) -> None:
         for at in range(0, arms.count, width(arms.r)):
             store(triples.arm_weight, at, _at_arms(envelope.function, load(arms.r, at)))
         queue_unordered(stage, index, arms, triples)
-        if not add_by_moments(stage.moments, (stage, index, work, row)):
+        if not _add_by_shortcut(stage.shortcut, (stage, index, work, row)):
             _add_queued(stage.radial, (stage, stage.groups[index], envelope.rest, work, row))
 
 

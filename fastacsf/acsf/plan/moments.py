@@ -51,10 +51,6 @@ class Moments(NamedTuple):
     norms: np.ndarray  # by m, and by l repeated for each of the `WAVES`
 
 
-class NoMoments(NamedTuple):
-    """In a stage whose groups all need their triples. It compiles to nothing."""
-
-
 def arm_factor(radial: Formula) -> Formula:
     """The g of a radial factor that is g(a) g(b)."""
     if isinstance(radial, f.Gaussians):
@@ -104,19 +100,17 @@ def _harmonic_tables(dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
     return recurrence.astype(dtype), norms.repeat(WAVES, axis=1).astype(dtype)
 
 
-def _can_use_moments(group: Group) -> bool:
+def can_use_moments(group: Group) -> bool:
     by_arm = all(map(_factors_by_arm, (group.shared.envelope, *group.radials)))
     has_weight = any(group.shared.weights or [1])
     return by_arm and has_weight and max(map(_degree, group.angulars)) <= MAX_DEGREE
 
 
-def plan_moments(groups: Sequence[Group], n_species: int, dtype: np.dtype) -> Moments | NoMoments:
-    if groups[0].shared.n_neighbors == 1 or not any(map(_can_use_moments, groups)):
-        return NoMoments()
+def plan_moments(groups: Sequence[Group], n_species: int, dtype: np.dtype) -> Moments:
     table, weights = np.full(len(groups), NONE, _GROUP), np.ones((len(groups), n_species), dtype)
     all_series = [np.zeros((len(group.angulars), SERIES_ROOM)) for group in groups]
     for index, (group, series) in enumerate(zip(groups, all_series, strict=True)):
-        if not _can_use_moments(group):
+        if not can_use_moments(group):
             continue
         shared, heaviest = group.shared, NONE
         series[:] = [_series(a, shared.cos_scale) for a in group.angulars if a is not None]

@@ -16,7 +16,8 @@ from ...data.ragged import offsets_from
 from ..terms.contracts import Formula, FormulaTypes, with_members
 from ..terms.formulas import is_closed
 from .groups import Group
-from .moments import Moments, NoMoments, plan_moments
+from .ladders import Ladders, can_use_ladders, plan_ladders
+from .moments import Moments, can_use_moments, plan_moments
 from .separated import separated_if_exact
 from .tiling import cheapest_tiling, tile_table
 
@@ -35,6 +36,14 @@ GROUP = np.dtype(
 )
 
 
+class NoShortcut(NamedTuple):
+    """It compiles to nothing."""
+
+
+Shortcut: TypeAlias = Moments | Ladders | NoShortcut
+"""Tables for a quicker way to the values of a centre with many neighbours."""
+
+
 class Stage(NamedTuple):
     groups: np.ndarray
     targets: np.ndarray  # by group and neighbour species, flattened
@@ -43,7 +52,7 @@ class Stage(NamedTuple):
     envelope: Stacked  # by group
     radial: Stacked  # two bodies: by tile and lane. Three bodies: by factor
     angular: Stacked
-    moments: Moments | NoMoments
+    shortcut: Shortcut
 
 
 class Plan(NamedTuple):
@@ -91,10 +100,19 @@ def _target_table(
     return table.ravel()
 
 
+def _shortcut(
+    groups: Sequence[Group], tile_offsets: np.ndarray, n_species: int, dtype: np.dtype
+) -> Shortcut:
+    if any(map(can_use_moments, groups)):
+        return plan_moments(groups, n_species, dtype)
+    return plan_ladders(groups, tile_offsets, dtype) if can_use_ladders(groups) else NoShortcut()
+
+
 def _stage(groups: Sequence[Group], n_species: int, dtype: np.dtype) -> Stage:
     n_neighbors, table = groups[0].shared.n_neighbors, _group_table(groups)
     patterns = [cells for group in groups for cells in group.patterns]
     shape, covers = cheapest_tiling(patterns, n_neighbors, dtype)
+    tile_offsets = offsets_from(list(map(len, covers)))
     radials: Sequence[Formula]
     if n_neighbors == 1:
         owners = [group for group in groups for _ in group.patterns]
@@ -106,13 +124,13 @@ def _stage(groups: Sequence[Group], n_species: int, dtype: np.dtype) -> Stage:
         radials = separated_if_exact(padded, table["cutoff"].max(), dtype)
     return Stage(
         table,
-        _target_table(groups, offsets_from(list(map(len, covers))), n_species, dtype),
+        _target_table(groups, tile_offsets, n_species, dtype),
         tile_table([tile for cover in covers for tile in cover], shape),
         n_species,
         _stack([group.shared.envelope for group in groups], dtype),
         _stack(radials, dtype),
         _stack([angular for group in groups for angular in group.angulars], dtype),
-        plan_moments(groups, n_species, dtype),
+        _shortcut(groups, tile_offsets, n_species, dtype),
     )
 
 
