@@ -5,31 +5,41 @@ from typing import NamedTuple
 
 from ...errors import InputError
 from ...simd.dual import Dual, Number
-from ...simd.maths import TINY, first_quadrant_angle, maximum, sqrt
+from ...simd.maths import cos, first_quadrant_angle, maximum, sqrt
 from .base import Term
 from .contracts import Function
 from .cutoffs import Cutoff
-from .formulas import Harmonic, OfArms, One, Wave
+from .formulas import Harmonic, OfArms, One
 
 _HIGHEST_ORDER = 1000
+_NEAR_ZERO = 1e-20  # keeps two derivatives of φ finite in float32, at the cutoff and past it
+
+
+def _angle(half_sin2: Number, half_cos2: Number) -> Number:
+    """φ from sin²(φ/2) and cos²(φ/2), which keep their digits at both ends of the interval."""
+    if not isinstance(half_sin2, Dual):
+        return 2 * first_quadrant_angle(sqrt(half_sin2), sqrt(half_cos2))
+    halves = half_sin2.value, half_cos2.value
+    return half_sin2.chain(_angle(*halves), 1 / sqrt(halves[0] * halves[1]))
 
 
 class ChebyshevEnvelope(NamedTuple):
-    """A cutoff function whose formulas are called with φ = acos(2r/Rc − 1)."""
-
     cutoff: Cutoff
 
-    def arguments(self, r: Number) -> tuple[Number]:
-        half_cos2 = r / self.cutoff.radius
-        half_sin2 = maximum(1 - half_cos2, TINY)
-        half_sine, half_cosine = (sqrt(Dual.of(x).value) for x in (half_sin2, half_cos2))
-        angle = 2 * first_quadrant_angle(half_sine, half_cosine)
-        if isinstance(half_sin2, Dual):
-            return (half_sin2.chain(angle, 1 / maximum(half_sine * half_cosine, TINY)),)
-        return (angle,)
+    def arguments(self, r: Number) -> tuple[Number, Number]:
+        """r, and φ = acos(2r/Rc − 1)."""
+        fraction = r / self.cutoff.radius
+        return r, _angle(maximum(1 - fraction, _NEAR_ZERO), fraction)
 
     def __call__(self, r: Number) -> Number:
         return self.cutoff(r)
+
+
+class Chebyshev(NamedTuple):
+    order: float
+
+    def __call__(self, r: Number, angle: Number) -> Number:
+        return cos(self.order * angle)
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,7 @@ class ChebyshevRadial(Term):
 
     def functions(self) -> list[Function]:
         envelope = ChebyshevEnvelope(self.fc)
-        return [Function(f"T{n}", envelope, Wave(float(n))) for n in range(self.order + 1)]
+        return [Function(f"T{n}", envelope, Chebyshev(float(n))) for n in range(self.order + 1)]
 
     def steepness(self) -> float:
         return 2 * self.order

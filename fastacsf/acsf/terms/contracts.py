@@ -55,8 +55,8 @@ class AngleFormula(Protocol):
 class PreparingEnvelope(Protocol):
     """A two-body envelope that also does, once a neighbour, the work that its formulas share."""
 
-    def arguments(self, r: Number) -> tuple[Number, ...]:
-        """The one or two numbers that those formulas are called with, in place of r."""
+    def arguments(self, r: Number) -> tuple[Number, Number]:
+        """What those formulas are called with, in place of r."""
 
 
 class Formula(Protocol):
