@@ -2,13 +2,17 @@
 
 import json
 import os
+import pickle
 import subprocess
+import sys
+import tempfile
 from dataclasses import replace
 
 import numpy as np
 from ase.build import bulk, molecule
 
 import fastacsf as fa
+from fastacsf.acsf.plan.moments import NONE
 from fastacsf.acsf.presets import BEHLER_GRID
 
 from . import inputs, peers
@@ -182,6 +186,69 @@ def n2p2():
             peer=("n2p2", elapsed / len(rows)),
             floor="12×",
         )
+
+
+_RELEASED = """
+import pickle, sys, timeit, fastacsf as fa
+config, images = pickle.load(sys.stdin.buffer)
+acsf, structures = fa.ACSF.from_json(config), fa.Structures.from_ase(images)
+out = acsf.compute(structures).values
+times = timeit.repeat(lambda: acsf.compute(structures, out=out, threads=1), number=1, repeat=20)
+pickle.dump((out, min(times)), sys.stdout.buffer)
+"""
+
+
+def released_row(job, acsf, images):
+    """Against the checkout that FASTACSF_RELEASED names, if it names one."""
+    row = values_row(job, acsf, images)
+    if not (released := os.environ.get("FASTACSF_RELEASED")):
+        return row
+    with tempfile.TemporaryDirectory() as elsewhere:
+        printed = subprocess.check_output(
+            [sys.executable, "-c", _RELEASED],
+            input=pickle.dumps((acsf.to_json(), images)),
+            env=os.environ | {"PYTHONPATH": released},
+            cwd=elsewhere,
+        )
+    theirs, elapsed = pickle.loads(printed)
+    agree(acsf.compute(images).values, theirs, 1e-5 if acsf.dtype == "float32" else 1e-11)
+    return replace(row, peer=("released", elapsed / len(theirs)), floor="1.5×")
+
+
+@case
+def dense_systems(repeats=6):
+    metal, folder = [inputs.alloy(["Ni", "Cu"], repeats)], inputs.SHARED / "n2p2/water"
+    for dtype in ("float32", "float64"):
+        for cutoff in (6, 8):
+            acsf = fa.ACSF.behler(["Ni", "Cu"], cutoff, **BEHLER, dtype=dtype)
+            yield released_row(f"Behler set, metal, {cutoff} Å, {dtype}", acsf, metal)
+        if folder.exists():
+            acsf = fa.ACSF.from_n2p2(folder / "input.nn", "bohr", dtype=dtype)
+            box = fa.read(folder / "input.data", length_unit="bohr")[0].to_ase()
+            yield released_row(f"n2p2's water set-up, {dtype}", acsf, box)
+
+
+def on_triples(acsf):
+    """The same descriptor, with no group allowed its moments."""
+    other = fa.ACSF(acsf.species, acsf.terms, acsf.dtype, acsf.pair_order)
+    other.engine.plan.triple_stages[0].shortcut.groups["degree"] = NONE
+    return other
+
+
+@case
+def moments(repeats=5):
+    species = ["Ni", "Cu"]
+    metal = fa.Structures.from_ase([inputs.alloy(species, repeats)])
+    for dtype, tolerance in (("float32", 1e-5), ("float64", 1e-11)):
+        descriptors = {
+            "G5": fa.ACSF.behler(species, 8, BEHLER["g2"], g5=BEHLER["g4"], dtype=dtype),
+            "Chebyshev": fa.ACSF.chebyshev(species, angular_Rc=8, dtype=dtype),
+        }
+        for name, acsf in descriptors.items():
+            slow = on_triples(acsf)
+            triples = (lambda slow=slow: slow.compute(metal, threads=1), lambda rows: rows.values)
+            job = f"{name}, metal, 8 Å, {dtype}"
+            yield values_row(job, acsf, metal, "triples", [triples], "5×", tolerance)
 
 
 @case
