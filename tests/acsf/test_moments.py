@@ -10,7 +10,7 @@ import fastacsf as fa
 from fastacsf.acsf.plan.moments import Moments
 
 from .. import reference, samples
-from ..families import SPECIES, WEIGHTS
+from ..families import SPECIES, WEIGHTS, with_slow_cases
 from ..samples import assert_close
 
 CENTERS = [0, 5, 11]
@@ -43,8 +43,7 @@ def on_triples(acsf, atoms):
     return other.compute(atoms, CENTERS).values
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("name", DESCRIPTORS)
+@pytest.mark.parametrize(("name", "dtype"), with_slow_cases(DESCRIPTORS, quick=["chebyshev", "g5"]))
 def test_dense_systems_take_moments_and_match_the_reference(name, dtype):
     acsf, atoms = DESCRIPTORS[name](dtype), samples.cloud(27, pbc=True)
     values, expected = acsf.compute(atoms, CENTERS).values, reference.features(acsf, atoms, CENTERS)
@@ -75,6 +74,7 @@ def test_a_few_arms_that_outweigh_the_rest(near, scale):
     assert_close(acsf.compute(atoms, [0]).values, reference.features(acsf, atoms, [0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zeta", [[20, 32], [1, 32]])
 def test_whole_powers_too_high_to_multiply(zeta):
     acsf = fa.ACSF(["H"], [g5(eta=0.02, zeta=zeta, lambdas=[-0.8, 0.8])], "float64")
@@ -118,6 +118,7 @@ def test_aenets_columns_and_weights(spins):
     assert_close(acsf.compute(atoms, [0]).values, expected)
 
 
+@pytest.mark.slow
 def test_the_highest_orders_that_stay_in_float32():
     acsf = fa.ACSF.chebyshev(["H"], radial_N=16, angular_Rc=8, angular_N=16)
     assert acsf.engine.working_dtype == "float32"

@@ -5,6 +5,7 @@ sums for each function until the span ends. Short spans would waste too many of 
 """
 
 import math
+import operator
 
 import numpy as np
 
@@ -14,14 +15,14 @@ from ...runtime.scratch import record
 from ...simd.masks import compress, count_true
 from ...simd.maths import where
 from ...simd.memory import LONG, broadcast, lane, load, load_long, pick, scalar_loader, store, width
-from ...simd.vectors import Vec, lane_numbers, lane_sum, traced, width_of
+from ...simd.vectors import Vec, Vecs, lane_numbers, lane_sum, traced, width_of
 from ..plan.groups import MAX_FACTORS
 from ..plan.ladders import MAX_SUMS, NEW_BASE, SQUARE, Ladders
 from ..plan.tables import Stage
 from ..terms.contracts import Formula
 from ..terms.formulas import Triangle
 from .held import Row, place_of
-from .triples import Arms, count_queued
+from .triples import count_queued
 
 _SHORTEST_SPAN = 3
 """In long vectors, on average. About half of the triples are short enough to be kept."""
@@ -45,19 +46,38 @@ def ladders_record(dtype: np.dtype) -> np.dtype:
     )
 
 
-@jit
-def _test_arm(arms: Record, j: int, ks: Arms, first_k: int, cutoff: float, out: np.ndarray) -> None:
-    """|u − v|² of arm j's triples with `ks`, or −1 where c is too long or k before the first."""
-    a, lanes, own = broadcast(arms.r, arms.r[np.uint64(j)]), width(arms.r), np.uint64(j)
-    x, y, z = arms.direction[0, own], arms.direction[1, own], arms.direction[2, own]
-    numbers = lane_numbers(a) + ks[0]
-    for k in range(ks[0], ks[1], lanes):
-        dx, dy = load(arms.direction, (0, k)) - x, load(arms.direction, (1, k)) - y
-        dz, b = load(arms.direction, (2, k)) - z, load(arms.r, k)
+@traced
+def _tested(some: tuple[Vecs, ...], others: Vecs, cutoff: Vec) -> Vecs:
+    """|u − v|² for each of `some` arms with a vector of `others`, or −1 for an unwanted triple."""
+    *v, b, k = others
+    results = []
+    for *u, a, first_k in zip(*some, strict=True):
+        dx, dy, dz = map(operator.sub, v, u)
         apart = dx * dx + dy * dy + dz * dz
         short = (a - b) * (a - b) + a * b * apart < cutoff * cutoff
-        store(out, k - ks[0], where(short & (numbers >= first_k) & (numbers < ks[1]), apart, -1))
-        numbers += lanes
+        results.append(where(short & (k >= first_k), apart, -1))
+    return tuple(results)
+
+
+@jit
+def _first_k(span: Record, j: int) -> int:
+    if j >= span.last_j:
+        return span.last_k
+    return j + 1 if span.first_k == span.first_j else span.first_k
+
+
+@jit
+def _test_arms(arms: Record, span: Record, j: int, cutoff: float, tested: np.ndarray) -> None:
+    x, y, z, r = arms.direction[0], arms.direction[1], arms.direction[2], arms.r
+    firsts = _first_k(span, j), _first_k(span, j + 1), _first_k(span, j + 2), _first_k(span, j + 3)
+    some = _load_some(x, j), _load_some(y, j), _load_some(z, j), _load_some(r, j), firsts
+    numbers = lane_numbers(broadcast(r, 0)) + firsts[0]
+    for k in range(firsts[0], span.last_k, width(r)):
+        others = *load((x, y, z, r), k), where(numbers < span.last_k, numbers, -1)
+        results = _tested(some, others, cutoff)
+        for i in range(_ARMS_AT_ONCE):
+            store(tested, (i, k - firsts[0]), results[i])
+        numbers += width(r)
 
 
 @jit
@@ -78,15 +98,12 @@ def _keep_short(work: Record, span: Record, j: int, cutoff: float, count: int) -
     knows. So the tests have a pass of their own, and several arms share each wait that is left.
     """
     arms, weights, own = work.arms, work.triples.arm_weight, work.ladders
-    is_one_run = span.first_k == span.first_j
-    ks = j + 1 if is_one_run else np.int64(span.first_k), np.int64(span.last_k)
-    for i in range(_ARMS_AT_ONCE):
-        first_k = ks[0] + i if is_one_run else ks[0]
-        _test_arm(arms, j + i, ks, first_k if j + i < span.last_j else ks[1], cutoff, own.tested[i])
+    _test_arms(arms, span, j, cutoff, own.tested)
+    first_k = _first_k(span, j)
     a, a_weights = _load_some(arms.r, j), _load_some(weights, j)
-    for k in range(ks[0], ks[1], width(arms.r)):
+    for k in range(first_k, span.last_k, width(arms.r)):
         b, weight = load((arms.r, weights), k)
-        apart = load((own.tested[0], own.tested[1], own.tested[2], own.tested[3]), k - ks[0])
+        apart = load((own.tested[0], own.tested[1], own.tested[2], own.tested[3]), k - first_k)
         count = _append(own.kept, count, a[0], b, apart[0], weight * a_weights[0])
         count = _append(own.kept, count, a[1], b, apart[1], weight * a_weights[1])
         count = _append(own.kept, count, a[2], b, apart[2], weight * a_weights[2])
