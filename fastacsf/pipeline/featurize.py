@@ -20,7 +20,7 @@ from ..readers.options import Frames, Keep, Options, Types
 from ..store.dataset import Dataset
 from ..store.manifest import MANIFEST, Run, Settings, differences, parts_in, read_runs
 from .inputs import Input, Part, open_inputs
-from .own_inputs import Inherited, as_in_folder, origins
+from .own_inputs import Inherited, as_in_folder, label_layouts, origins
 from .progress import Progress
 from .recipe import JobCenters, Recipe
 from .scheduling import Schedule, Shard
@@ -90,7 +90,8 @@ def _check_appendable(schedule: Schedule, source: Input, recipe: Recipe, given: 
         stored[name] = own[name]
     if change := next(differences(stored, json.loads(json.dumps(own))), None):
         raise InputError(f"cannot append to {folder} with other settings: {change}")
-    earlier = [each for run in runs for each in run.settings.get("input", ())]
+    alike = (run.settings for run in runs if run.settings.get("frames") == given.get("frames"))
+    earlier = [each for settings in alike for each in settings.get("input", ())]
     if again := [each["name"] for each in given.get("input", ()) if each in earlier]:
         raise InputError(f"{folder} already holds {again[0]}; give only the new inputs")
     with Dataset(folder) as data:
@@ -226,6 +227,8 @@ def featurize(
     recipe = Recipe.of(acsf or inherited.acsf, **kinds, compress=compress, skip_bad=skip_bad)
     labels = inherited.labels if keep is None else keep
     options = Options.of(labels, length_unit, types, cell=cell, frames=frames, missing=missing)
+    if append:
+        options.layouts.update(label_layouts(Path(output)))
     source = open_inputs(inputs, options)
     schedule = Schedule(
         output,

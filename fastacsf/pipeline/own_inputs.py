@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from ..acsf.descriptor import ACSF
 from ..data.rows import Rows
+from ..data.structures import TEXT
 from ..errors import InputError
 from ..readers.front import read
+from ..readers.options import Layout
 from ..store.dataset import Dataset
 from ..store.file import is_ours
 from ..store.manifest import Settings, is_manifest, read_runs
@@ -66,6 +68,19 @@ def as_in_folder(folder: Path, given: Settings) -> Settings:
     return {
         name: stored.get(name, value) if value is None or value is False else value
         for name, value in given.items()
+    }
+
+
+def label_layouts(folder: Path) -> dict[str, Layout]:
+    """The type and shape that each of a folder's labels has, which an append must keep."""
+    if not is_manifest(folder):
+        return {}
+    with Dataset(folder) as data:
+        none = data.structures([])
+    return {
+        name: Layout(per_atom, values.shape[1:], values.dtype == TEXT)
+        for per_atom, labels in ((False, none.properties), (True, none.atom_properties))
+        for name, values in labels.items()
     }
 
 

@@ -102,3 +102,15 @@ def test_an_append_and_a_search_follow_the_folders_centres(tmp_path, acsf, qm9, 
     assert np.array_equal(fa.open(folder).values, acsf.compute(qm9[:60], ["N", "O"]).values)
     table = cli("nearest", months[0], folder, "--atoms").stdout.splitlines()
     assert len(table) - 1 == np.isin(qm9[:30].numbers, (7, 8)).sum()
+
+
+def test_an_append_takes_the_types_of_the_folders_labels(tmp_path, acsf):
+    frames = ["tag=abc e=1", "tag=007 e=2", ""]
+    (path := tmp_path / "a.xyz").write_text("".join(f"1\n{each}\nH 0 0 0\n" for each in frames))
+    fa.featurize(path, folder := tmp_path / "out", acsf, keep="tag,e", frames=":1")
+    fa.featurize(path, folder, append=True, frames="1:2")
+    fa.featurize(path, folder, append=True, frames="2:", missing="nan")
+    with fa.open(folder) as data:
+        assert data.ids.tolist() == ["a.xyz:0", "a.xyz:1", "a.xyz:2"]
+        assert data.properties["tag"].tolist() == ["abc", "007", ""]
+        np.testing.assert_equal(data.properties["e"], [1, 2, np.nan])
