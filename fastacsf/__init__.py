@@ -2,6 +2,7 @@
 
 from .acsf.descriptor import ACSF
 from .acsf.terms.base import Term
+from .acsf.terms.chebyshev import ChebyshevAngular, ChebyshevRadial
 from .acsf.terms.families import (
     BehlerAngular,
     CompactAngular,
@@ -42,6 +43,8 @@ __all__ = [
     "AverageKernel",
     "BehlerAngular",
     "BestMatchKernel",
+    "ChebyshevAngular",
+    "ChebyshevRadial",
     "CompactAngular",
     "CompactRadial",
     "ConvergenceError",

@@ -35,7 +35,7 @@ def expected_files():
 
 
 @needs_shared
-@pytest.mark.parametrize("row", expected_files(), ids=lambda row: row["file"])
+@pytest.mark.parametrize("row", [pytest.param(row, id=row["file"]) for row in expected_files()])
 def test_public_files(row):
     path = SHARED / "files" / row["file"]
     if path.suffix == ".sdf":
