@@ -65,8 +65,6 @@ def test_cell_vectors_as_rows(read, count, rows, pbc):
     [
         ("a.xyz", xyz(CP2K.format(0)), "--cell"),
         ("a.xyz", xyz("units=au"), "--length-unit"),
-        ("a.xyz", xyz("coordinates (bohr)"), "--length-unit"),
-        ("a.xyz", xyz("E=-76.4 coordinates in Bohr"), "--length-unit"),
         ("a.xyz", xyz("# CELL(abcABC): 5 5 5 90 90 90"), "--length-unit"),
         ("a.xyz", xyz("", atoms="0 0 0 0\n1 1 0 0\n"), "--types 0=C"),
         ("a.xyz", xyz("", atoms="CA1 0 0 0\n"), "--types"),
@@ -321,3 +319,25 @@ def test_runner_2_names_its_columns(read):
     assert structures.atom_properties["forces"].tolist() == [[4, 5, 6]]
     with pytest.raises(fa.InputError, match="should list the columns"):
         read(f"begin element position(3)\n{atom}", "input.data", length_unit="bohr")
+
+
+@pytest.mark.parametrize(
+    ("comment", "length"),
+    [
+        ("coordinates in nm", 10),
+        ("E=1 positions (a.u.)", 0.529177),
+        ("coordinates (bohr)", 0.529177),
+        ("E=-76.4 coordinates in Bohr", 0.529177),
+        ("coords in water", 1),
+    ],
+)
+def test_a_unit_in_words(tmp_path, comment, length):
+    (tmp_path / "a.xyz").write_text(f"1\n{comment}\nH 1 0 0\n")
+    assert fa.read(tmp_path / "a.xyz").positions[0, 0] == pytest.approx(length)
+
+
+def test_a_lone_length_may_be_a_cubic_cell(tmp_path):
+    (tmp_path / "a.xyz").write_text("1\nstep=1 box=12.4\nH 1 0 0\n")
+    with pytest.raises(fa.InputError, match="may be the side of a cubic cell"):
+        fa.read(tmp_path / "a.xyz")
+    assert fa.read(tmp_path / "a.xyz", cell="12.4,12.4,12.4").pbc.all()

@@ -14,7 +14,7 @@ _QUOTES = tuple(b"\"'")
 # A comment with a key that starts like one of these may state a cell or a unit in its own way.
 _TELLING = (
     *("cell", "unitcell", "box", "lattice", "gamma", "i"),
-    *("unit", "units", "length", "bohr", "bohrs"),
+    *("unit", "units", "length", "bohr", "bohrs", "coordina", "coords", "position"),
 )
 _TELLING_CODES = np.array([int.from_bytes(word.encode(), "little") for word in _TELLING])
 _TELLING_INITIALS = sum({1 << (ord(word[0]) & 31) for word in _TELLING})  # a bit for each letter

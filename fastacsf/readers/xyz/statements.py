@@ -7,7 +7,7 @@ import numpy as np
 
 from ...data.units import angstroms_per, is_length_unit
 from ...errors import InputError
-from ..ambiguity import needs_unit
+from ..ambiguity import NeedsOptionError, needs_unit
 from ..cells import cells_from
 from ..items import bad
 from ..options import Options
@@ -35,7 +35,8 @@ _UNIT_VALUE = r"units?\s*[=:]\s*[\"']?([^\s\"',]+)"
 _UNIT = re.compile(rf"(?<!\S)(length_?)?{_UNIT_VALUE}", re.IGNORECASE)
 _CELL_UNIT = re.compile(rf"(?<!\S)(?:cell|box|lattice)_{_UNIT_VALUE}", re.IGNORECASE)
 _BOHR_IN_WORDS = re.compile(r"(?<![^\s(\[])bohrs?(?![\w^*/])", re.IGNORECASE)
-_POSITIONS_IN_BOHR = re.compile(r"\b(coordinates|coords|positions) in bohr", re.IGNORECASE)
+_POSITIONS_IN = re.compile(r"\b(?:coordinates|coords|positions) (?:in |[(\[])(a\.u\.|\w++)", re.I)
+_ONE_LENGTH = re.compile(r"(?<![\w/])(?:box|cell)\s*+[=:]\s*+\d++\.\d++(?!\S)(?!\s++[-\d])", re.I)
 _IPI_UNIT = re.compile(r"\b(\w++)\{([\w/]++)\}(?!:)")
 _IPI_POSITIONS = ("positions", "x_centroid")
 _IPI_OTHERS = ("force", "velocit", "moment", "v_centroid", "p_centroid", "f_centroid", "kinetic")
@@ -77,9 +78,10 @@ def _unit(comment: str, options: Options) -> str | None:
                 raise needs_unit(f"the unit {unit!r} may or may not be that of its lengths")
         elif of_length or is_length_unit(unit):
             return unit
+    if (phrase := _POSITIONS_IN.search(comment)) and is_length_unit(phrase[1]):
+        return phrase[1]
     is_prose = "=" not in comment  # among labels, a bare `bohr` may be the unit of any of them
-    in_words = _BOHR_IN_WORDS if is_prose else _POSITIONS_IN_BOHR
-    if options.length_unit is None and in_words.search(comment):
+    if options.length_unit is None and is_prose and _BOHR_IN_WORDS.search(comment):
         raise needs_unit("its comment speaks of bohr")
     return None
 
@@ -106,6 +108,16 @@ def stated_in(comment: str, options: Options) -> Statement:
     comment = _without_quoted_labels(comment)
     unit, cell_unit = ipi_units(comment)
     cell, form = _cell(comment)
+    if (
+        cell is None
+        and options.cell is None
+        and "Lattice" not in comment
+        and (length := _ONE_LENGTH.search(comment))
+    ):
+        raise NeedsOptionError(
+            f"{length[0]!r} may be the side of a cubic cell. Give --cell with 3, 6 or 9 numbers, "
+            "or --cell none for a molecule (in Python, cell=...)"
+        )
     if is_length_unit(form):
         cell_unit = form
     elif form:
