@@ -24,6 +24,7 @@ from .elements import SYMBOLS
 STATISTICS_VERSION = 1
 """Of the file that `Statistics.save` writes, which docs/design.md describes."""
 
+_DAMAGE = (zipfile.BadZipFile, zlib.error, AttributeError, KeyError, TypeError, ValueError)
 _TABLES = ("mean", "std", "min", "max")
 
 _VALUES_AT_ONCE = 1 << 17  # few enough for the temporaries to stay in the cache
@@ -170,7 +171,7 @@ class Statistics:
                     version = int(stored["statistics_version"])
                     if version <= STATISTICS_VERSION:
                         return cls._from_arrays(stored)
-            except (zipfile.BadZipFile, zlib.error, KeyError, TypeError, ValueError) as error:
+            except _DAMAGE as error:
                 raise InputError(f"not a file of statistics, or a damaged one ({error})") from None
             raise InputError(f"statistics version {version} needs a newer fastacsf")
 
@@ -178,6 +179,8 @@ class Statistics:
     def _from_arrays(cls, stored: Mapping[str, np.ndarray]) -> Statistics:
         symbols, tables = stored["elements"].tolist(), np.stack([stored[name] for name in _TABLES])
         descriptor = stored["descriptor"].item().decode() or None
+        if descriptor is not None:
+            _functions_in(descriptor)  # broken JSON is found now, while the file can be named
         fields = (
             dict(zip(symbols, rows, strict=True)) for rows in (stored["count"].tolist(), *tables)
         )

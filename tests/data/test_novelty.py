@@ -85,6 +85,9 @@ def test_other_and_damaged_files_are_refused(statistics, tmp_path):
         path.write_bytes(content)
         with pytest.raises(fa.InputError, match=r"a.npz: not a file of statistics, or a damaged"):
             fa.Statistics.load(path)
+    fa.Statistics(descriptor="{").save(path)
+    with pytest.raises(fa.InputError, match="damaged"):
+        fa.Statistics.load(path)
     np.savez(path, statistics_version=2)
     with pytest.raises(fa.InputError, match="needs a newer"):
         fa.Statistics.load(path)
