@@ -37,7 +37,16 @@ from .bonds import (
     store_angulars,
 )
 from .entries import ENTRIES
-from .lines import Entries, Lines, add_gradient, add_totals, begin_lines, no_totals
+from .lines import (
+    AHEAD,
+    Entries,
+    Lines,
+    add_gradient,
+    add_totals,
+    begin_lines,
+    no_totals,
+    prefetch_some,
+)
 from .slopes import radial_slopes, slopes_of
 from .sums import pair_target
 from .workspace import by_triple
@@ -63,7 +72,7 @@ class _Span(NamedTuple):
 @cache
 def jacobian_record(dtype: np.dtype) -> np.dtype:
     radial, angular = by_triple(dtype, 1, 4, MAX_FACTORS), by_triple(dtype, 1, 2, MAX_FACTORS)
-    return bonds_record(dtype, 1, radial=radial, angular=angular, entries=ENTRIES)
+    return bonds_record(dtype, 1, radial=radial, angular=angular, entries=ENTRIES, ahead=AHEAD)
 
 
 @cache
@@ -197,6 +206,7 @@ def _pull_chunk(bundled: Bundled, span: _Span, work: Record, lines: Lines, room:
         for at in range(start & -lanes, stop, lanes):
             if transposed != (at, np.int64(target.first_tile)):
                 transposed = at, np.int64(target.first_tile)
+                prefetch_some(lines, work.ahead, 2 * lanes * len(bundles))
                 _transpose_slopes(bundles, work, at, room)
             for lane in range(max(start - at, 0), min(stop - at, lanes)):
                 _pull_triple(triples, np.uint64(at + lane), lane, len(bundles), room)

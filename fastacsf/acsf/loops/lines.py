@@ -13,7 +13,7 @@ from ...neighbors.nearby import ROOM
 from ...neighbors.walk import Search
 from ...runtime.jit import Int, Record, jit
 from ...runtime.scratch import scratch
-from ...simd.memory import all_lanes, converted
+from ...simd.memory import all_lanes, converted, prefetch
 from ...simd.shuffles import add_first
 from ...simd.vectors import Vec, traced
 from ..plan.footprint import Footprint
@@ -21,6 +21,11 @@ from .entries import assign_entries, assign_kinds, find_kind_blocks
 from .held import is_sparse
 
 _KIND_BLOCK = np.dtype([("block", "u4"), ("skipped", "u4")], align=True)
+
+_LONGEST_PREFETCH = 1 << 14  # values; more would push the working set out of the cache
+
+AHEAD = np.dtype([("start", "i8"), ("stop", "i8")], align=True)
+"""The values after the centre's that have not been prefetched yet."""
 
 Vec3 = tuple[Vec, Vec, Vec]
 
@@ -51,7 +56,8 @@ class Totals(NamedTuple):
 
 def kind_tables(footprint: Footprint, n_species: int, threads: int) -> np.ndarray:
     """By thread and kind: the list of its blocks, and by block, the columns before it not held."""
-    kinds = min(1 + n_species * (len(footprint.reaches) + 1), ROOM)
+    n_cutoffs = len(set(footprint.reaches["cutoff"].tolist()))
+    kinds = min(1 + n_species * (n_cutoffs + 1), ROOM)
     size = threads * kinds * len(footprint.edges)
     return scratch(_KIND_BLOCK, size)[:size].reshape(threads, kinds, -1)
 
@@ -77,6 +83,10 @@ def begin_lines(search: Search, work: Record, lines: Lines) -> None:
     for entry in range(entries.count):
         out.atoms[first + entry] = entries.atom[entry] - origin
     _clear(out.matrix, first, first + entries.count)
+    start, stop = out.matrix.value_offsets[first], out.matrix.value_offsets[first + entries.count]
+    # If rows are visited in order, the next one follows this one, and is about as long.
+    length = 0 if len(search.visits) else min(stop - start, _LONGEST_PREFETCH)
+    work.ahead.start, work.ahead.stop = stop, min(stop + length, len(out.matrix.values))
     if len(out.strains.values):
         _clear(out.strains, walker.row, walker.row + 1)
     if not is_sparse(out.footprint):
@@ -92,6 +102,17 @@ def begin_lines(search: Search, work: Record, lines: Lines) -> None:
         _list_blocks(lines, entries.kind[entry], out.matrix, first + entry)
     if len(out.strains.values):
         _list_blocks(lines, 0, out.strains, walker.row)
+
+
+@jit
+def prefetch_some(lines: Lines, ahead: Record, cache_lines: int) -> None:
+    """Have memory deliver some of the next centre's entries while this one's are computed."""
+    values = lines.out.matrix.values
+    step = 64 // values.itemsize
+    stop = min(ahead.start + cache_lines * step, ahead.stop)
+    for at in range(ahead.start, stop, step):
+        prefetch(values, at)
+    ahead.start = stop
 
 
 @jit
