@@ -114,13 +114,3 @@ def place_drafts(job: tuple[Drafts, BlockArrays, np.ndarray], thread: int) -> No
         blocks = drafts.blocks.array[draft.blocks.start : draft.blocks.stop]
         _copy(values, matrix.values[matrix.value_offsets[row] :])
         _copy(blocks, matrix.blocks[matrix.block_offsets[row] :])
-
-
-@parallel
-def copy_line(job: tuple[BlockArrays, np.ndarray, int, int, np.ndarray], thread: int) -> None:
-    """Make each row of a matrix one of the `n_lines` lines of that row in `values`."""
-    matrix, values, line, n_lines, claimed = job
-    offsets = matrix.value_offsets
-    for row in share_of(len(offsets) - 1, _CLAIM, claimed):
-        source = matrix.values[offsets[row] : offsets[row + 1]]
-        _copy(source, values[n_lines * offsets[row] + line * len(source) :])

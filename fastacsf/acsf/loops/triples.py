@@ -16,8 +16,6 @@ from ..plan.tables import Stage
 from .held import applies
 from .workspace import CHUNK_BYTES
 
-_QUEUED_FROM_ARMS = 48  # triples: enough to fill the lanes, and their slopes fit the L1 cache
-
 Arms = tuple[Int, Int]
 """The start and stop of some consecutive arms."""
 
@@ -108,27 +106,6 @@ def count_queued(triples: Record) -> int:
         pairs = np.int64(span.last_j - span.first_j) * np.int64(span.last_k - span.first_k)
         count += pairs // 2 if span.first_j == span.first_k else pairs
     return count
-
-
-@jit
-def queue_from_arms(stage: Stage, group: int, arms: Record, arm: int, triples: Record) -> int:
-    """Queue the pairs of a few arms from `arm` on with all the others. Returns the next arm."""
-    count = run = 0
-    stop = min(arm + 1 + _QUEUED_FROM_ARMS // arms.count, arms.count)
-    for own in range(arm, stop):
-        while arms.run_start[run + 1] <= own:
-            run += 1
-        for other in range(arms.runs):
-            first, last = _run_range(arms, other)
-            index = _target_index(stage, group, arms, run, other)
-            if other == run:
-                if first < own:
-                    count = _add_span(stage, triples, count, (own, own + 1), (first, own), index)
-                first = own + 1
-            if first < last:
-                count = _add_span(stage, triples, count, (own, own + 1), (first, last), index)
-    _begin_spans(triples, count)
-    return stop
 
 
 @jit
