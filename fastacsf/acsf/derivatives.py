@@ -76,7 +76,8 @@ def hvp(
     strain: ArrayLike | None,
 ) -> Gradient:
     """The rate at which `vjp` changes as each x moves at the velocity `positions` + x·`strain`."""
-    return _gradient(engine, walk, cotangent, _motion(walk, positions, strain))
+    motion = _motion(walk, positions, strain)
+    return _gradient(engine.for_second_derivatives, walk, cotangent, motion)
 
 
 def _motion(walk: Walk, velocities: ArrayLike | None, strain_rates: ArrayLike | None) -> Motion:

@@ -30,9 +30,9 @@ _UNKNOWN = 255
 
 
 class Engine:
-    def __init__(self, layout: Layout, dtype: np.dtype) -> None:
+    def __init__(self, layout: Layout, dtype: np.dtype, precise: bool = False) -> None:
         terms = [placement.term for placement in layout.placements]
-        steep = any(term.needs_float64 for term in terms)
+        steep = precise or any(term.needs_float64 for term in terms)
         self.species, self.dtype = layout.species, dtype
         self.n_features, self.edges = layout.n_features, layout.edges
         self.working_dtype = np.dtype(np.float64) if steep else dtype
@@ -41,7 +41,12 @@ class Engine:
         self.plan = build_plan(self._groups, len(self.species), self.working_dtype)
         self._index_of = np.full(len(SYMBOLS), _UNKNOWN, np.uint8)
         self._index_of[list(map(atomic_number, self.species))] = range(len(self.species))
-        self._no_drafts = no_drafts(dtype)
+        self._no_drafts, self._layout = no_drafts(dtype), layout
+
+    @cached_property
+    def for_second_derivatives(self) -> "Engine":
+        kinked = any(each.term.has_kinked_curvature for each in self._layout.placements)
+        return Engine(self._layout, self.dtype, precise=kinked)
 
     @cached_property
     def sparse_footprint(self) -> Footprint:

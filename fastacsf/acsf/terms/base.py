@@ -134,6 +134,11 @@ class Term:
         return math.inf
 
     @property
+    def has_kinked_curvature(self) -> bool:
+        """Whether a third derivative is missing at a straight triple, which halves the digits."""
+        return False
+
+    @property
     def needs_float64(self) -> bool:
         steepest = max(self.steepness(), self.cutoff / (self.cutoff - self.inner_cutoff))
         return steepest > _STEEPEST_IN_FLOAT32 or self.cutoff_function == "hard"

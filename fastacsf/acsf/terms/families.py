@@ -214,6 +214,10 @@ class BehlerAngular(Term):
         radial = 2 * _gaussian_steepness(self.eta, self.shifts, self.cutoff)
         return max(radial, math.sqrt(max(self.zeta)))
 
+    @property
+    def has_kinked_curvature(self) -> bool:
+        return any(zeta < 2 and zeta != 1 for zeta in self.zeta)
+
 
 @dataclass(frozen=True)
 class FourierAngular(Term):
@@ -302,6 +306,7 @@ class CompactAngular(CompactRadial):
     angles: Numbers
     wide: bool = False
     n_neighbors = 2
+    has_kinked_curvature = True
 
     def check(self) -> None:
         super().check()
