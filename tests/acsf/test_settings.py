@@ -54,8 +54,9 @@ def test_every_keyword_of_a_preset_reaches_the_loops(preset):
 def test_every_keyword_of_a_term_reaches_the_loops_or_is_refused(term):
     refused = set()
     for name in (field.name for field in dataclasses.fields(term)):
-        pair = ["O"] * term.n_neighbors
-        value = pair if name == "neighbors" else changed(name, getattr(term, name))
+        picks = fa.ACSF(["H", "O"], [term]).select([0, 0]).terms[0].picks
+        own = {"neighbors": ["O"] * term.n_neighbors, "picks": picks}
+        value = own[name] if name in own else changed(name, getattr(term, name))
         try:
             other = dataclasses.replace(term, **{name: value})
         except fa.InputError:
