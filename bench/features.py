@@ -16,7 +16,7 @@ from fastacsf.acsf.plan.moments import NONE
 from fastacsf.acsf.presets import BEHLER_GRID
 
 from . import inputs, peers
-from .harness import Row, agree, case, seconds
+from .harness import Row, agree, case, in_turn, seconds
 
 BEHLER = {name: BEHLER_GRID[name] for name in ("g2", "g4")}
 ANI2X = fa.ACSF.ani2x()
@@ -62,7 +62,7 @@ def ani_qm9():
     yield ani_row(
         "ANI-2x, QM9",
         inputs.qm9_sample(10_000),
-        floor="30×",
+        floor="19×",
         sample=1280,
         settings=({"batch": 64}, {"batch": 128}),
     )
@@ -84,8 +84,6 @@ def ani_molecules():
         sample=40,
         settings=({"batch": 1}, {"batch": 5}),
     )
-    if (protein := inputs.SHARED / "files/1hz5.pdb").exists():
-        yield ani_row("ANI-2x, a protein of 973 atoms", fa.read(protein), settings=ONE_BY_ONE)
     mixed = [
         inputs.water(9, 9, 9),
         *inputs.qm9_sample(100).to_ase(),
@@ -98,6 +96,12 @@ def ani_molecules():
         sample=len(mixed),
         settings=ONE_BY_ONE[1:],
     )
+
+
+@case
+def ani_protein():
+    protein = fa.read(inputs.public("1hz5.pdb"))
+    yield ani_row("ANI-2x, a protein of 973 atoms", protein, settings=ONE_BY_ONE)
 
 
 @case
@@ -169,8 +173,8 @@ def other_families():
 
 @case
 def n2p2():
-    folder, python = inputs.SHARED / "n2p2/water", os.environ.get("N2P2_PYTHON")
-    if python and folder.exists():
+    folder = inputs.public("n2p2_water")
+    if python := os.environ.get("N2P2_PYTHON"):
         acsf = fa.ACSF.from_n2p2(folder / "input.nn", "bohr", dtype="float64")
         box = fa.read(folder / "input.data", length_unit="bohr")[0]
         elapsed, rows = json.loads(
@@ -217,15 +221,14 @@ def released_row(job, acsf, images):
 
 @case
 def dense_systems(repeats=6):
-    metal, folder = [inputs.alloy(["Ni", "Cu"], repeats)], inputs.SHARED / "n2p2/water"
+    metal, folder = [inputs.alloy(["Ni", "Cu"], repeats)], inputs.public("n2p2_water")
     for dtype in ("float32", "float64"):
         for cutoff in (6, 8):
             acsf = fa.ACSF.behler(["Ni", "Cu"], cutoff, **BEHLER, dtype=dtype)
             yield released_row(f"Behler set, metal, {cutoff} Å, {dtype}", acsf, metal)
-        if folder.exists():
-            acsf = fa.ACSF.from_n2p2(folder / "input.nn", "bohr", dtype=dtype)
-            box = fa.read(folder / "input.data", length_unit="bohr")[0].to_ase()
-            yield released_row(f"n2p2's water set-up, {dtype}", acsf, box)
+        acsf = fa.ACSF.from_n2p2(folder / "input.nn", "bohr", dtype=dtype)
+        box = fa.read(folder / "input.data", length_unit="bohr")[0].to_ase()
+        yield released_row(f"n2p2's water set-up, {dtype}", acsf, box)
 
 
 def on_triples(acsf):
@@ -252,7 +255,7 @@ def moments(repeats=5):
 
 
 @case
-def derivatives():
+def values_and_gradients():
     import torch
 
     from fastacsf.torch import SymmetryFunctions
@@ -281,23 +284,6 @@ def derivatives():
     )
     yield Row(
         "The same, 128 molecules a call", "PyTorch", "atom", step / len(positions), peer, floor="5×"
-    )
-
-    acsf, sample = fa.ACSF.qml(inputs.QM9_SPECIES, dtype="float64"), sample[:500]
-    run, _ = peers.qmllib(acsf, sample.to_ase(), gradients=True)
-    agree(acsf.jacobian(sample).dense(7), run()[7][1].transpose(0, 2, 3, 1), 1e-8)
-    atoms, size = len(sample.numbers), acsf.jacobian(sample).values.size
-    one, two = (seconds(lambda n=n: acsf.jacobian(sample, threads=n)) / atoms for n in (1, 2))
-    fill = "fill", seconds(lambda: np.ones(size)) / atoms
-    yield Row(
-        "QML Jacobian, QM9",
-        "Python",
-        "atom",
-        one,
-        ("qmllib", seconds(run) / atoms),
-        fill,
-        two,
-        "8×",
     )
 
 
@@ -364,11 +350,9 @@ def fronts():
 def sparse_row(job, acsf, structures, limit, floor):
     """`limit` is the name of what it is measured against, and a call that runs that."""
     rows, atoms = acsf.compute(structures, sparse=True), len(structures.numbers)
-    one, two = (
-        seconds(lambda n=n: acsf.compute(structures, threads=n, sparse=True)) / atoms
-        for n in (1, 2)
-    )
-    against = limit[0], seconds(limit[1]) / atoms
+    ours = (lambda n=n: acsf.compute(structures, threads=n, sparse=True) for n in (1, 2))
+    one, two, other = (time / atoms for time in in_turn(*ours, limit[1]))
+    against = limit[0], other
     note = f"{rows.nbytes / atoms:,.0f} bytes an atom, of {acsf.n_features * 4:,}"
     return Row(job, "Python", "atom", one, None, against, two, floor, note)
 

@@ -13,7 +13,6 @@ from scripts.build_qm9 import write_qm9
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT / "bench/data"
-SHARED = ROOT.parent / "shared"
 QM9_SPECIES = ["H", "C", "N", "O", "F"]
 
 DRUGS = (

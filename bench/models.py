@@ -13,8 +13,8 @@ from scipy.stats import spearmanr
 
 import fastacsf as fa
 
-from .harness import Row, case, command, seconds
-from .inputs import QM9_SPECIES, SHARED, qm9_file
+from .harness import Row, case, command, job_case, seconds
+from .inputs import QM9_SPECIES, public, qm9_file
 
 KCAL_PER_HARTREE = 627.509
 ETHANOL_SETTINGS = {"basis": 3000, "gamma": 0.002, "regularization": 1e-9}
@@ -27,11 +27,11 @@ def timed(run):
 
 
 def shuffled(structures):
-    return structures[np.random.default_rng(0).permutation(len(structures))]
+    return structures[np.random.default_rng(2027).permutation(len(structures))]
 
 
 def ethanol(count):
-    with np.load(SHARED / "files/md17_ethanol_2000.npz") as file:
+    with np.load(public("md17_ethanol_2000.npz")) as file:
         z, positions, energies, forces = (file[name] for name in "zREF")
     frames = fa.Structures(
         np.tile(z, len(positions)),
@@ -103,7 +103,7 @@ def fit_command(batches):
         return fa.load_model(model), took, memory
 
 
-@case
+@job_case
 def qm9_model(count=110_000, tested=10_000):
     qm9 = labelled_qm9()
     (model, took, memory), test = fit_command(qm9[:count]), qm9[-tested:]
@@ -113,7 +113,7 @@ def qm9_model(count=110_000, tested=10_000):
     yield Row(job, "command", "", took, floor="0.55 kcal/mol, 600 s, 6 GB", note=note)
 
 
-@case
+@job_case
 def million_model(count=1_000_000):
     """QM9 over and over, each copy slightly shaken. It measures time and memory, not accuracy."""
     qm9, rng = labelled_qm9(), np.random.default_rng(0)
