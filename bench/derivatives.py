@@ -69,7 +69,8 @@ def qml_jacobian(molecules=500):
     run, _ = peers.qmllib(acsf, sample.to_ase(), gradients=True)
     jacobian, atoms = acsf.jacobian(sample), len(sample.numbers)
     agree(jacobian.dense(0), run()[0][1].transpose(0, 2, 3, 1), 1e-8)
-    one, two = (seconds(lambda n=n: acsf.jacobian(sample, threads=n)) / atoms for n in (1, 2))
-    peer = "qmllib", seconds(run) / atoms
+    ours = (partial(acsf.jacobian, sample, threads=n) for n in (1, 2))
+    one, two, theirs = np.divide(in_turn(*ours, run), atoms)
+    peer = "qmllib", theirs
     fill = "fill", seconds(lambda: np.ones(jacobian.values.size)) / atoms
     yield Row("QML Jacobian, QM9", "Python", "atom", one, peer, fill, two, "15×")

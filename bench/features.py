@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from ase.build import bulk, molecule
@@ -26,25 +27,28 @@ def behler(species=inputs.QM9_SPECIES, cutoff=6.0):
     return fa.ACSF.behler(species, cutoff, **BEHLER, dtype="float64")
 
 
-def fastest(ours, candidates, tolerance):
-    """The least seconds per row among a peer's settings, each checked against our first rows."""
-    times = []
+def beside(compute, expected, candidates, tolerance):
+    """Seconds a row: ours on one thread and on two, and the least among a peer's settings."""
+    sizes = [len(expected)] * 2
     for run, rows in candidates:
         theirs = rows(run())
-        agree(ours[: len(theirs)], theirs, tolerance)
-        times.append(seconds(run) / len(theirs))
-    return min(times)
+        agree(expected[: len(theirs)], theirs, tolerance)
+        sizes.append(len(theirs))
+    runs = partial(compute, 1), partial(compute, 2), *(run for run, _ in candidates)
+    one, two, *others = np.divide(in_turn(*runs), sizes)
+    return one, two, min(others, default=None)
 
 
 def values_row(job, acsf, images, peer=None, candidates=(), floor="5×", tolerance=1e-10):
     structures = images if isinstance(images, fa.Structures) else fa.Structures.from_ase(images)
     out = acsf.compute(structures).values
-    theirs = peer and (peer, fastest(out, candidates, tolerance))
-    one, two = (
-        seconds(lambda n=n: acsf.compute(structures, out=out, threads=n)) / len(out) for n in (1, 2)
+    one, two, theirs = beside(
+        lambda n: acsf.compute(structures, out=out, threads=n), out, candidates, tolerance
     )
     fill = ("fill", seconds(lambda: out.fill(0), 0.3) / len(out))
-    return Row(job, "Python", "atom", one, theirs, fill, two, floor if peer else "")
+    return Row(
+        job, "Python", "atom", one, peer and (peer, theirs), fill, two, floor if peer else ""
+    )
 
 
 def ani_row(job, images, acsf=ANI2X, floor="5×", sample=640, settings=({"batch": 128},)):
@@ -264,14 +268,14 @@ def values_and_gradients():
     atoms, row = len(sample.numbers), np.cos(np.arange(ANI2X.n_features, dtype="f4"))
     cotangent, out = np.tile(row, (atoms, 1)), ANI2X.compute(sample).values
     candidates = [peers.torchani(ANI2X, sample[:640].to_ase(), n, cotangent=row) for n in (64, 128)]
-    peer = "TorchANI", fastest(ANI2X.vjp(sample, cotangent).positions, candidates, 5e-4)
 
     def both(threads):
         return ANI2X.compute(sample, out=out, threads=threads), ANI2X.vjp(
             sample, cotangent, threads
         )
 
-    one, two = (seconds(lambda n=n: both(n)) / atoms for n in (1, 2))
+    one, two, theirs = beside(both, ANI2X.vjp(sample, cotangent).positions, candidates, 5e-4)
+    peer = "TorchANI", theirs
     yield Row("ANI-2x values and VJP, QM9", "Python", "atom", one, peer, None, two, "12×")
 
     batch, module = sample[:128], SymmetryFunctions(ANI2X)
@@ -328,7 +332,7 @@ def fronts():
         ),
     ]:
         agree(*(np.concatenate(call(each)) for each in pair), tolerance)
-        ours, theirs = (seconds(lambda each=each, call=call: call(each)) / count for each in pair)
+        ours, theirs = np.divide(in_turn(*(partial(call, each) for each in pair)), count)
         yield Row(job, "drop-in", "atom", ours, ("DScribe", theirs), floor=floor)
 
     def pooled_by_dscribe():
@@ -336,7 +340,7 @@ def fronts():
 
     transformer = ACSFTransformer(behler(), threads=1).fit(images)
     agree(transformer.transform(images), pooled_by_dscribe(), 1e-10)
-    ours, theirs = seconds(lambda: transformer.transform(images)), seconds(pooled_by_dscribe)
+    ours, theirs = in_turn(lambda: transformer.transform(images), pooled_by_dscribe)
     yield Row(
         "Behler set, pooled, QM9",
         "scikit-learn",

@@ -20,11 +20,37 @@ GROUPS = {
 
 QM9_ATOMS = 18  # in a molecule
 
-# A job, the start of the row that measures it, and how many of that row's units it has.
-TYPICAL_JOBS = []
+MILLION = "1,000,000 molecules, ANI-2x, XYZ to "
+
+# A job, its cores, the start of the row that measures it, and how many of that row's units it has.
+TYPICAL_JOBS = [
+    ("One small molecule, in Python", 1, "ANI-2x, one `Atoms`", 1),
+    ("100,000 small molecules, in memory", 1, "ANI-2x, QM9", 100_000 * QM9_ATOMS),
+    ("A box of a million atoms of water", 1, "ANI-2x, water, 1,029,000", 1_000_000),
+    ("A million small molecules, XYZ to a sparse file", 2, f"{MILLION}a sparse", 1),
+    ("The same, pooled to one row each", 2, f"{MILLION}a pooled", 1),
+    ("Sparse Jacobians of 10,000 small molecules", 1, "ANI-2x, QM9: sparse", 10_000 * QM9_ATOMS),
+    ("REMatch of 1,000 × 1,000 small molecules, 305 columns", 1, "REMatch, α = 0.1, QM9", 10**6),
+    ("The duplicates in QM9's 133,885 molecules", 1, "Best-match duplicates at 0.9999, in 133", 1),
+    ("Its 5,000 most diverse molecules", 1, "5,000 farthest points by REMatch, of 133", 1),
+    (
+        "The 10 nearest of each, by a shortlist",
+        1,
+        "10 nearest by REMatch, shortlist 200, in 133",
+        1,
+    ),
+    (
+        "A model of 1,000 frames of ethanol with forces, Smith form",
+        1,
+        "Ethanol, 1,000 frames, d",
+        1,
+    ),
+    ("A model of 110,000 small molecules, Smith form", 2, "QM9, 110,000", 1),
+]
 
 CHARTED = (
     "ANI-2x, QM9",
+    "Ethanol, energies",
     "ANI-2x, water, 8",
     "QML",
     "Behler set, QM9",

@@ -10,7 +10,7 @@ from ase.md.verlet import VelocityVerlet
 import fastacsf as fa
 
 from . import inputs
-from .harness import Row, agree, case, seconds
+from .harness import Row, agree, case, in_turn
 
 SYMBOLS = ("H", "C", "N", "O", "S", "F", "Cl")
 ANI2X = {"radial_start": 0.8, "angular_start": 0.8, "radial_cutoff": 5.1, "cutoff_fn": "cosine"}
@@ -77,8 +77,8 @@ def rows(job, make_step, images):
         forces = ours()
         for step in theirs:
             agree(forces, step(), 1e-4)
-        peer = "TorchANI", min(map(seconds, theirs))
-        yield Row(f"{job}, {name}", "TorchANI", "step", seconds(ours), peer)
+        took, *others = in_turn(ours, *theirs)
+        yield Row(f"{job}, {name}", "TorchANI", "step", took, ("TorchANI", min(others)))
 
 
 @case
