@@ -60,6 +60,7 @@ def warmup(derivatives: bool, kinds: tuple[str, ...], metric: str, **options: An
         if derivatives:
             cotangent = acsf.compute(structure := read(sample)).values
             acsf.vjp(structure, cotangent)
+            acsf.hvp(structure, cotangent)
         for kind in kinds:
             kernel = KINDS[kind](metric=metric, normalize=False)
             write_kernel(kernel, folder / "b.h5", None, folder / f"{kind}.h5", threads=2)
