@@ -12,7 +12,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 from scipy.linalg import cython_blas, lapack
 
-from ..similarity.means import blas_threads
+from ..runtime.blas import blas_threads
 
 Work = TypeVar("Work")
 Result = TypeVar("Result")

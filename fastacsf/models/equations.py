@@ -14,7 +14,7 @@ from ..data import ragged
 from ..data.blocks import BlockMatrix
 from ..data.structures import Structures
 from ..readers.front import rebatched
-from ..similarity.means import blas_threads
+from ..runtime.blas import blas_threads
 from .algebra import add_gram, factorize, on_threads, transform_rows
 from .basis import Atoms, Basis
 from .slopes import TILE, Lines, add_slopes

@@ -19,8 +19,8 @@ from ..readers.cells import CellLike
 from ..readers.finding import Inputs
 from ..readers.memory import held
 from ..readers.options import Frames, Options, Types
+from ..runtime.blas import blas_threads
 from ..runtime.threads import resolve_threads
-from ..similarity.means import blas_threads
 from ..store.dataset import Dataset
 from .job import Job
 from .model import Error, Model, structures_of

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import InputError
+from ..runtime.blas import blas_threads
 from ..runtime.threads import resolve_threads
-from .means import blas_threads
 from .setup import Setup
 from .side import Batch, Side
 from .solvers import Uniform

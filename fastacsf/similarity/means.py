@@ -7,9 +7,7 @@ metric on unit rows counts as identical.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
@@ -17,6 +15,7 @@ import numpy as np
 
 from ..data.blocks import BlockArrays, BlockMatrix
 from ..data.ragged import Selection, offsets_from, rows_of
+from ..runtime.blas import blas_threads
 from ..runtime.parallel import parallel, share_of
 from ..runtime.threads import resolve_threads
 from ..simd.memory import load
@@ -27,7 +26,6 @@ from .solvers.pair import LANES, total
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-    from threadpoolctl import ThreadpoolController
 
 Table: TypeAlias = "np.ndarray | csr_array"
 
@@ -37,17 +35,6 @@ NARROW = 1 << 13
 _DENSE_SHARE = 0.05  # of entries in use, above which BLAS beats a sparse product
 _GATHERED_VALUES = 1 << 17  # at a time, for listed pairs, so that they stay in the cache
 _CLAIM = 16
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-def blas_threads(threads: int | None) -> AbstractContextManager[object]:
-    return _blas().limit(limits=resolve_threads(threads))
 
 
 class _Squaring(NamedTuple):

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ...runtime.blas import blas_threads
 from ..comparison import Comparison
 from ..kernels import Kernel
-from ..means import blas_threads
 from ..side import Side
 from ..sources import Collection
 from .results import Advance, Selection, checked_count, distances_from

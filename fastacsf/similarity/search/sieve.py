@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...runtime.blas import blas_threads
 from ..comparison import Comparison
-from ..means import blas_threads
 from ..side import Side
 from .results import Advance
 from .sketches import Landmarks, Sketches, clusters, spread_over
