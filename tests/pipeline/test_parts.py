@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import fastacsf as fa
-from fastacsf.pipeline import kernel as kernel_job
+from fastacsf.pipeline import comparing
 from fastacsf.readers.scanning import scanner
 
 from ..samples import QM9, ROOT, assert_same_output
@@ -271,7 +271,7 @@ def test_kernel_files_and_shards(tmp_path, acsf, single, qm9, monkeypatch, recta
     fa.featurize(qm9[:70], tmp_path / "other.h5", acsf)
     kernel, other = fa.REMatchKernel(), tmp_path / "other.h5" if rectangular else None
     expected = kernel(fa.open(single), other and fa.open(other))
-    monkeypatch.setattr(kernel_job, "_SMALLEST_BAND", 60)
+    monkeypatch.setattr(comparing, "_SMALLEST_BAND", 60)
     monkeypatch.setattr("fastacsf.similarity.side.BLOCK_STRUCTURES", 45)
     for name in ("k.h5", "k.npy"):
         fa.write_kernel(kernel, single, other, tmp_path / name)
