@@ -74,7 +74,10 @@ def check_derivatives(acsf, exact, atoms):
     def stacked(gradient):
         return np.vstack([gradient.positions, *gradient.strain])
 
-    changes = central_difference(lambda a: stacked(exact.vjp(a, weights)), atoms, moves, strain)
+    # Where a third derivative jumps, as for a compact bump, the differences err by 20 steps.
+    changes = central_difference(
+        lambda a: stacked(exact.vjp(a, weights)), atoms, moves, strain, step=2e-8
+    )
     check(stacked(acsf.hvp(atoms, weights, moves, [strain])), changes)
 
 

@@ -134,7 +134,8 @@ def _moving_angular(angular: Formula, shape: Shape, cos_scale: Vec) -> Sloped:
     sine, cosine = 2 * sqrt(half_sin2 * half_cos2), half_cos2 - half_sin2
     # slope/sin θ tends to curvature/cos θ. The limit is better where they differ by rounding only.
     excess = curvature * sine - slope * cosine
-    is_rounding = absolute(excess) < _ROUNDINGS * precision * absolute(curvature)
+    scale = absolute(curvature) + 0.25 * absolute(value)  # a flat top rounds too
+    is_rounding = absolute(excess) < _ROUNDINGS * precision * scale
     at_limit = straight | (is_rounding & (sine < precision**0.25))
     by_cos = where(at_limit, curvature * (-1 / cosine), slope * (-1 / sine))
     by_cos_twice = where(at_limit, 0, excess * (1 / sine) ** 3)
