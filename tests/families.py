@@ -1,7 +1,5 @@
 """One descriptor for each family of formulas, with grids that fill no vector exactly."""
 
-import pytest
-
 import fastacsf as fa
 
 from .samples import BEHLER, FCHL_ODD, QML_ODD
@@ -9,16 +7,6 @@ from .samples import BEHLER, FCHL_ODD, QML_ODD
 SPECIES = ["H", "C", "N", "O"]
 CHEBYSHEV = {"radial_Rc": 4.0, "radial_N": 6, "angular_Rc": 4.5, "angular_N": 4}
 WEIGHTS = {"H": (1, 0.5), "C": (-0.7, 0), "N": (2, 1), "O": (0.3, -1), "S": (5, 5)}
-
-
-def with_slow_cases(names, quick):
-    """Each name in both dtypes. Each compiles a loop, so only `quick` in float32 run by default."""
-    cases = [(name, dtype) for name in names for dtype in ("float32", "float64")]
-    slow = [pytest.mark.slow]
-    return [
-        pytest.param(name, dtype, marks=[] if name in quick and dtype == "float32" else slow)
-        for name, dtype in cases
-    ]
 
 
 def mixed(dtype):

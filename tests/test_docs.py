@@ -44,11 +44,8 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-@pytest.mark.parametrize(
-    "page",
-    [PAGES[0], *(pytest.param(page, marks=pytest.mark.slow) for page in PAGES[1:])],
-    ids=lambda page: page.name,
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_snippets_run(page, tmp_path, python, cli):
     text = page.read_text()
     needs(*NEEDED.get(page.stem, ()))
@@ -73,6 +70,7 @@ def test_regression_example(python):
     assert float(python(EXAMPLES / "qm9_regression.py", QM9).stdout.split()[0]) < 10
 
 
+@pytest.mark.slow
 def test_forces_example(python, tmp_path):
     needs("torch")
     images = [samples.named("CH3OH") for _ in range(64)]

@@ -1,5 +1,3 @@
-from itertools import product
-
 import numpy as np
 import pytest
 from ase import Atoms
@@ -12,7 +10,6 @@ from ..families import FAMILIES, SPECIES
 from ..samples import assert_close
 
 CUSPED = {"smith", "qml", "fchl19"}  # they have a slope by θ at a straight triple
-QUICK = {("ani2x", "float32"), ("mixed", "float64")}  # each other case compiles loops of its own
 
 
 def bent(angle):
@@ -81,13 +78,9 @@ def check_derivatives(acsf, exact, atoms):
     check(stacked(acsf.hvp(atoms, weights, moves, [strain])), changes)
 
 
-@pytest.mark.parametrize(
-    ("family", "dtype"),
-    [
-        case if case in QUICK else pytest.param(*case, marks=pytest.mark.slow)
-        for case in product(FAMILIES, ("float64", "float32"))
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_every_derivative_against_finite_differences(family, dtype):
     acsf, exact = FAMILIES[family](dtype), FAMILIES[family]("float64")
     angles = [0.05] if family in CUSPED else [0.05, 1e-3, 1e-5, 1e-7, 1e-10, 0]
@@ -103,6 +96,7 @@ def test_vjp_equals_torchani_autograd(kind, dtype):
     assert_close(gradient.positions, samples.stored(f"ani2x {kind} gradient"), 3e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["qml", "fchl19"])
 def test_jacobian_equals_qmllib(name):
     jacobian = fa.ACSF.preset(name, SPECIES, dtype="float64").jacobian(samples.molecule(), [0, 1])
@@ -125,6 +119,7 @@ def test_the_cusp_of_a_straight_triple_gives_the_mean_slope():
     assert 0 < abs(hessian).max() < 1e3
 
 
+@pytest.mark.slow
 def test_the_bits_do_not_depend_on_the_threads(acsf, qm9):
     """The cloud has more neighbours than the gradient's loop makes room for at first."""
     batch = fa.Structures.from_ase([samples.cloud(2000, spacing=1.3, pbc=True), *qm9[:30].to_ase()])
@@ -142,6 +137,7 @@ def test_the_bits_do_not_depend_on_the_threads(acsf, qm9):
     assert (serial[0] * moves).sum() == pytest.approx(power, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_the_jacobian_is_sparse_and_spans_several_chunks():
     acsf, atoms = FAMILIES["qml"]("float64"), samples.cloud(1000, pbc=True)
     centers, weights = [5, 999], samples.cotangent((2, acsf.n_features))
@@ -151,6 +147,7 @@ def test_the_jacobian_is_sparse_and_spans_several_chunks():
     assert_close(np.einsum("caxf,cf->ax", jacobian.dense(0), weights), expected)
 
 
+@pytest.mark.slow
 def test_lone_atoms_and_a_wrong_cotangent(acsf):
     lone, ones = [Atoms("H"), Atoms()], np.ones((1, 1008))
     assert not acsf.vjp(lone, ones).positions.any()

@@ -48,6 +48,7 @@ def test_senseless_weights(keywords, message):
         fa.ACSF(["H", "O"], [fa.Radial(3, **keywords)])
 
 
+@pytest.mark.slow
 def test_wacsf_has_the_published_grid_at_any_number_of_species():
     acsf, atoms = fa.ACSF.wacsf(range(1, 90)), samples.cloud(12, elements=["H", "Au", "Ac"])
     radial, angular = acsf.terms

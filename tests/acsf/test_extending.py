@@ -39,6 +39,7 @@ def descriptor(n_neighbors, factors, dtype="float64"):
     return fa.ACSF(["H"], [OwnTerm(3.0, cutoff_function="hard")], dtype)
 
 
+@pytest.mark.slow
 def test_the_example_gives_values_derivatives_and_a_config_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     runpy.run_path(str(ROOT / "examples/own_term.py"))["main"]()
@@ -67,6 +68,7 @@ def test_the_example_gives_values_derivatives_and_a_config_file(tmp_path, monkey
     assert_close(acsf.vjp(atoms, weights).positions, expected, 2e-5)
 
 
+@pytest.mark.slow
 def test_an_edit_to_a_helper_gives_new_numbers_in_the_same_process():
     settings, dimer = {"power": 0.5}, Atoms("H2", [[0, 0, 0], [1.5, 0, 0]])
 

@@ -6,8 +6,9 @@ import pytest
 import fastacsf as fa
 
 from .. import reference, samples
-from ..families import with_slow_cases
 from ..samples import assert_close
+
+pytestmark = pytest.mark.slow
 
 CENTERS = [0, 5, 11]
 
@@ -38,14 +39,14 @@ def liquid():
     return atoms
 
 
-@pytest.mark.parametrize(("name", "dtype"), with_slow_cases(TERMS, quick=["grid"]))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", TERMS)
 def test_matches_the_reference(name, dtype):
     acsf, atoms = fa.ACSF(["H", "O", "N"], TERMS[name], dtype), liquid()
     values = acsf.compute(atoms, CENTERS).values
     assert_close(values, reference.features(acsf, atoms, CENTERS))
 
 
-@pytest.mark.slow
 def test_straight_triples_of_a_perfect_crystal():
     atoms = samples.cloud(1, elements="H", spacing=1.3, pbc=True)
     atoms.rotate(37, (1, 2, 3), rotate_cell=True)

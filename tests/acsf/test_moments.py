@@ -10,7 +10,7 @@ import fastacsf as fa
 from fastacsf.acsf.plan.moments import Moments
 
 from .. import reference, samples
-from ..families import SPECIES, WEIGHTS, with_slow_cases
+from ..families import SPECIES, WEIGHTS
 from ..samples import assert_close
 
 CENTERS = [0, 5, 11]
@@ -43,7 +43,9 @@ def on_triples(acsf, atoms):
     return other.compute(atoms, CENTERS).values
 
 
-@pytest.mark.parametrize(("name", "dtype"), with_slow_cases(DESCRIPTORS, quick=["chebyshev", "g5"]))
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", DESCRIPTORS)
 def test_dense_systems_take_moments_and_match_the_reference(name, dtype):
     acsf, atoms = DESCRIPTORS[name](dtype), samples.cloud(27, pbc=True)
     values, expected = acsf.compute(atoms, CENTERS).values, reference.features(acsf, atoms, CENTERS)
@@ -52,6 +54,7 @@ def test_dense_systems_take_moments_and_match_the_reference(name, dtype):
     assert not np.array_equal(values, on_triples(acsf, atoms)) or dtype != acsf.engine.working_dtype
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["chebyshev", "g5"])
 def test_same_bits_whatever_the_batch_threads_or_form(name):
     acsf = DESCRIPTORS[name]("float32")
@@ -64,6 +67,7 @@ def test_same_bits_whatever_the_batch_threads_or_form(name):
         assert np.array_equal(acsf.compute(atoms, [4, 0], threads=1).values, values[[4, 0]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scale", [1, 30, 1e3, 1e6])
 @pytest.mark.parametrize("near", [[[0.3, 0.4, 0.5]], [[0.3, 0.4, 0.5], [-0.3, -0.4, -0.5]]])
 def test_a_few_arms_that_outweigh_the_rest(near, scale):
@@ -91,6 +95,7 @@ def test_other_terms_have_no_moments(term):
     assert not isinstance(fa.ACSF(["H"], [term]).engine.plan.triple_stages[0].shortcut, Moments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spins", [[0], [-1, 1], [-1, 0, 1], [-2, -1, 1, 2], [-2, -1, 0, 1, 2]])
 def test_aenets_columns_and_weights(spins):
     species = ["O", "H", "N", "C", "S"][: len(spins)]

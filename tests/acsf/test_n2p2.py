@@ -16,6 +16,7 @@ def assert_rows(values, rows):
         assert_close(row, np.pad(expected, (0, len(row) - len(expected))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", STORED["cases"])
 def test_every_type_and_cutoff_equals_n2p2(case, tmp_path):
     (tmp_path / "input.nn").write_text(STORED["cases"][case]["input.nn"])
@@ -25,6 +26,7 @@ def test_every_type_and_cutoff_equals_n2p2(case, tmp_path):
     assert_rows(acsf.compute(structures, [0, 1, 2]).values, STORED["cases"][case]["values"])
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize(
     ("name", "unit"), [("water", "bohr"), ("cu2s", "angstrom"), ("dmabn", "bohr")]
@@ -73,6 +75,7 @@ def test_a_file_with_only_runners_functions_is_not_called_empty(tmp_path):
         fa.ACSF.from_n2p2(tmp_path / "input.nn", "bohr")
 
 
+@pytest.mark.slow
 def test_the_unit_is_never_guessed(tmp_path, cli):
     (tmp_path / "input.nn").write_text(HEAD)
     (tmp_path / "h2.xyz").write_text("2\n\nH 0 0 0\nH 0 0 0.74\n")

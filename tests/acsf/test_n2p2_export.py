@@ -40,7 +40,8 @@ def export(case, folder, structures=FRAMES, **keywords):
     )
 
 
-@pytest.mark.parametrize("case", ["gaussian", pytest.param("compact", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["gaussian", "compact"])
 def test_n2p2_gets_the_same_values_and_scaling(case, tmp_path):
     ordered, theirs = export(case, tmp_path, iter(FRAMES)), json.loads(FIXTURE.read_text())[case]
     assert (tmp_path / "input.nn").read_text() == theirs["input.nn"]
@@ -109,6 +110,7 @@ def test_every_element_needs_a_function(tmp_path):
         fa.ACSF(["H", "O"], [fa.Radial(4, center="H")]).to_n2p2(tmp_path / "input.nn")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("forces_per", "factor"), [("angstrom", BOHR), ("bohr", 1)])
 def test_forces_are_converted_with_the_lengths(forces_per, factor, tmp_path):
     export("gaussian", tmp_path, forces_per=forces_per)
@@ -118,6 +120,7 @@ def test_forces_are_converted_with_the_lengths(forces_per, factor, tmp_path):
     assert back.properties["energy"].tolist() == [1.5, 2.5]
 
 
+@pytest.mark.slow
 def test_without_forces_n2p2_does_not_train_on_zeros(tmp_path):
     export("gaussian", tmp_path, forces=None)
     assert "use_short_forces" not in (tmp_path / "input.nn").read_text()
@@ -125,6 +128,7 @@ def test_without_forces_n2p2_does_not_train_on_zeros(tmp_path):
         export("gaussian", tmp_path)
 
 
+@pytest.mark.slow
 def test_a_refusal_leaves_no_file(tmp_path):
     chain = fa.Structures([1, 1, 8, 8], 3.0 * np.arange(12).reshape(4, 3), properties={"E": [0]})
     unknown = FRAMES.replace(properties={"E": np.array([0, np.nan])})

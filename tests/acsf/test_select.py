@@ -18,12 +18,8 @@ def some_columns(acsf, seed=0):
     return np.append(columns, columns[0])
 
 
-def slow_but(*quick):
-    slow = pytest.mark.slow
-    return [name if name in quick else pytest.param(name, marks=slow) for name in FAMILIES]
-
-
-@pytest.mark.parametrize("family", slow_but("mixed"))
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
 def test_rows_are_those_columns(family):
     acsf = FAMILIES[family]("float64")
     columns = some_columns(acsf)

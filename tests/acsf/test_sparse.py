@@ -31,6 +31,7 @@ def images():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_every_family_has_the_dense_bits(family):
     acsf = FAMILIES[family]("float64")
@@ -79,6 +80,7 @@ def test_jacobians_join_in_either_form(acsf, qm9):
         fa.Jacobian.concatenate([whole, acsf.jacobian(qm9[0])])
 
 
+@pytest.mark.slow
 def test_many_elements_cost_only_the_blocks_in_use():
     acsf, atoms = fa.ACSF.smith(range(1, 90)), samples.crystal()
     atoms.numbers = [89, 3, 41, 41]

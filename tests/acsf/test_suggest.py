@@ -54,6 +54,7 @@ def test_the_sample_is_bounded_and_keeps_a_rare_element(qm9, monkeypatch):
         np.testing.assert_array_equal(structures.positions, one_by_one[symbol].structures.positions)
 
 
+@pytest.mark.slow
 def test_each_element_gets_its_count_in_n2p2s_order(frames, tmp_path):
     acsf = fa.ACSF.suggest(frames, cutoff=5.0, count=10, dtype="float64")
     assert (acsf.species, acsf.cutoff, acsf.dtype) == (("Cu", "Au"), 5, np.float64)

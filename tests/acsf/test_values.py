@@ -14,6 +14,7 @@ from ..families import FAMILIES, SPECIES
 from ..samples import assert_close
 
 DTYPES = ("float32", "float64")
+QUICK = "smith", "ani2x", "behler"  # each other family compiles a loop that no quick test shares
 
 
 def test_worked_example():
@@ -26,7 +27,10 @@ def test_worked_example():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(
+    "family",
+    [name if name in QUICK else pytest.param(name, marks=pytest.mark.slow) for name in FAMILIES],
+)
 def test_every_family_matches_the_reference(family, dtype):
     acsf = FAMILIES[family](dtype)
     images = [samples.molecule(), samples.crystal(), samples.named("C2H2"), samples.cloud(30)]
@@ -46,6 +50,7 @@ def test_equals_torchani(name, kind):
     assert_close(values, samples.stored(f"{name} {kind}"), 2e-6)  # its parameters are float32
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "keywords"),
     [("qml", {}), ("qml odd", samples.QML_ODD), ("fchl19", {}), ("fchl19 odd", samples.FCHL_ODD)],
@@ -61,6 +66,7 @@ def test_equals_dscribe(kind):
     assert_close(values, samples.stored(f"behler {kind}"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("zeta", [0.3, 0.5, 1, 2.5, 8.5, 16, 32, 300, 5000])
 def test_straight_and_nearly_straight_triples(zeta):
     angles = [0, 0.3, np.pi / 2, 2.9, np.pi - 0.01, np.pi, 3.3, 5.0]
@@ -71,12 +77,14 @@ def test_straight_and_nearly_straight_triples(zeta):
         assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("eta", [0, 1e-3, 30, 60, 1e4])
 def test_any_eta(eta):
     acsf, atoms = fa.ACSF.smith(SPECIES, radial_eta=eta, angular_eta=eta), samples.cloud(40)
     assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("eta", [0.3, 18, 56, 200])
 @pytest.mark.parametrize(
@@ -97,6 +105,7 @@ def test_any_grid_of_angular_shifts(shifts, eta, dtype):
     assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_shifts", "n_angles"), [(1, 1), (3, 3), (9, 3), (3, 7), (1, 11), (9, 11)]
 )
@@ -107,6 +116,7 @@ def test_grids_that_leave_tiles_part_filled(n_shifts, n_angles):
     assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "eta"), [("float32", 18), ("float64", 56)])
 def test_very_unequal_arms_under_a_flat_cutoff(dtype, eta):
     """The worst case for splitting a Gaussian of the mean arm into a factor for each arm."""
@@ -119,12 +129,14 @@ def test_very_unequal_arms_under_a_flat_cutoff(dtype, eta):
         assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
 
 
+@pytest.mark.slow
 def test_angular_terms_that_differ_only_in_eta():
     terms = [fa.SmithAngular(3.5, eta, [0.9, 1.7, 2.5], [0.8, 2.3], 4) for eta in (2, 9)]
     acsf, atoms = fa.ACSF(["H", "O"], terms), samples.cloud(14, elements="HO")
     assert_close(acsf.compute(atoms).values, reference.features(acsf, atoms))
 
 
+@pytest.mark.slow
 def test_grids_larger_than_one_group():
     grid = {"angular_shifts": np.linspace(0.8, 3, 37), "angles": np.linspace(0, np.pi, 35)}
     acsf, atoms = fa.ACSF.smith(["H", "O"], **grid), samples.cloud(12, elements="HO")
@@ -203,6 +215,7 @@ def test_column_names(acsf):
     assert acsf.columns[112 + 32 + 5] == "angular H-C Rc=3.5 Rs=1.1375 theta=1.1781"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("eta", [0.5, 2.7, 4.6, 50])
 def test_even_grids_in_float64(eta):
     grid = {"angular_shifts": np.linspace(0, 8, 41), "angular_cutoff": 8, "angular_eta": eta}

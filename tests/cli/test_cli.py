@@ -33,6 +33,7 @@ def test_featurize_finds_the_species_and_info_describes_the_result(cli, tmp_path
     assert "560 float32" in report and "U0, gap" in report
 
 
+@pytest.mark.slow
 def test_info_on_an_input(cli):
     report = cli("info", QM9, "--preset", "ani1x").stdout
     for fact in (

@@ -27,6 +27,7 @@ def run(tmp_path, monkeypatch):
     return invoke
 
 
+@pytest.mark.slow
 def test_design_writes_either_form(run):
     job = "design", TRAJECTORY, "--count", 6, "--cutoff", 5, "--method", "fps"
     run(*job, "-o", "acsf.json")
@@ -43,6 +44,7 @@ def test_design_writes_either_form(run):
             run(*job, *options)
 
 
+@pytest.mark.slow
 def test_export_changes_the_unit_of_its_own_files_and_back(run):
     fa.ACSF(["Cu", "Au"], [fa.Radial(5.0, 0.5, [2, 3])]).save("acsf.json")
     run("export", TRAJECTORY, "--config", "acsf.json", "-o", "bohr", "--output-unit", "bohr")

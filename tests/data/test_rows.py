@@ -119,6 +119,7 @@ def test_held_out_rows_stay_of_a_usable_size(acsf, qm9):
     assert abs(features[1::2].standardized(features[::2].statistics()).values).max() < 200
 
 
+@pytest.mark.slow
 def test_columns_that_depend_on_the_centre_are_pooled_apart(tmp_path):
     acsf, atoms = FAMILIES["mixed"]("float64"), samples.molecule()
     rows = acsf.compute(atoms)

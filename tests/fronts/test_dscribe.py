@@ -87,6 +87,7 @@ def test_drop_in_has_the_same_attributes_and_refusals(pair):
             each.species = ["O", 4]
 
 
+@pytest.mark.slow
 def test_drop_in_derivatives(pair):
     water, methane = samples.named("H2O"), samples.named("CH4")
     for system, keywords in [
@@ -99,6 +100,7 @@ def test_drop_in_derivatives(pair):
         assert_same(*(each.derivatives(system, attach=True, **keywords) for each in pair), 1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "metric", ["linear", "rbf", "laplacian", "poly", "cosine", "sigmoid", np.dot]
 )
@@ -120,6 +122,7 @@ def test_drop_in_kernels(rows, metric):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(18, 18), (17, 29), (200, 131), (5, 400)])
 def test_against_pot(shape):
     ot = pytest.importorskip("ot")

@@ -17,6 +17,7 @@ def features(acsf, qm9):
     return acsf.compute(qm9)
 
 
+@pytest.mark.slow
 def test_transformer_in_a_grid_search(qm9):
     pytest.importorskip("sklearn")
     from sklearn.base import clone
@@ -64,6 +65,7 @@ def test_histograms_see_the_true_geometry(acsf):
     assert np.degrees(angles) == pytest.approx([water.get_angle(1, 0, 2)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["qml", "fchl19", "behler"])
 def test_curves_are_the_functions_that_are_computed(family):
     acsf = FAMILIES[family]("float64")

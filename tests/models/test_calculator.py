@@ -11,6 +11,8 @@ import fastacsf as fa
 
 from .conftest import alloy, water
 
+pytestmark = pytest.mark.slow
+
 
 def relaxed(atoms, calculator, wrap=lambda atoms: atoms):
     atoms.calc = calculator

@@ -15,6 +15,8 @@ from fastacsf.models import storage
 from ..samples import ROOT
 from .conftest import FIXED, LABELS, METALS, alloy, assert_same_model
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = [f"--{name}={value}" for name, value in (LABELS | FIXED).items()]
 OPTIONS += ["--species=Cu,Au,Ni", "--dtype=float64"]
 
@@ -123,7 +125,6 @@ def test_shards_of_the_command(training, fixed_model, alloys, tmp_path):
     assert_same_model(fa.load_model("m.h5"), fixed_model, alloys[90:])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("executor", ["dask", "mpi"])
 def test_executors(training, fixed_model, alloys, request, executor):
     pytest.importorskip("distributed" if executor == "dask" else "mpi4py")

@@ -14,6 +14,8 @@ from fastacsf.models.targets import Targets
 
 from .conftest import FIXED, LABELS, METALS, ORGANIC, alloy, assert_same_model, with_emt
 
+pytestmark = pytest.mark.slow
+
 
 def relabelled(structures, **labels):
     forces = labels.pop("forces", structures.atom_properties["forces"])

@@ -147,14 +147,16 @@ print(n)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("output", "steps"),
-    [pytest.param("out", 50, marks=pytest.mark.slow), ("out.h5", 15), ("appended", 30)],
+    [("out", 50), ("out.h5", 15), ("appended", 30)],
 )
 def test_a_kill_before_each_write_or_rename(python, output, steps):
     assert steps < int(python("-c", KILLER, output).stdout) < 999
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_stops_the_run_and_keeps_finished_parts(tmp_path, cli, number):
     (tmp_path / "a.xyz").write_bytes(QM9.read_bytes() * 40)
@@ -191,6 +193,7 @@ def test_a_signal_stops_the_run_and_keeps_finished_parts(tmp_path, cli, number):
     assert len(fa.open(tmp_path / "out")) == 8000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [500, 3_000_000, 14_700_000, 14_870_000])
 @pytest.mark.parametrize("output", ["out.h5", "out/"])
 def test_a_failed_write_is_a_clean_error(tmp_path, cli, single, limit, output):
@@ -250,6 +253,7 @@ def test_many_threads_make_parts_in_worker_processes(tmp_path, acsf, single, mon
     assert not list(tmp_path.glob("bad/.*"))
 
 
+@pytest.mark.slow
 def test_dask(tmp_path, single, cli):
     distributed = pytest.importorskip("distributed")
     cli(*JOB, "-o", "local/", "--executor", "dask")
@@ -272,7 +276,7 @@ def test_kernel_files_and_shards(tmp_path, acsf, single, qm9, monkeypatch, recta
     kernel, other = fa.REMatchKernel(), tmp_path / "other.h5" if rectangular else None
     expected = kernel(fa.open(single), other and fa.open(other))
     monkeypatch.setattr(comparing, "_SMALLEST_BAND", 60)
-    monkeypatch.setattr("fastacsf.similarity.side.BLOCK_STRUCTURES", 45)
+    monkeypatch.setattr("fastacsf.similarity.side.BATCH_STRUCTURES", 45)
     for name in ("k.h5", "k.npy"):
         fa.write_kernel(kernel, single, other, tmp_path / name)
     for shard in (1, 2, 0):

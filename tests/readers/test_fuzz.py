@@ -91,6 +91,7 @@ def test_mutants_with_bounds_checks_and_capped_memory(tmp_path, python, monkeypa
     python("-c", script, preexec_fn=cap)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("start", "run"), [("cell ", "1"), ("cell ", " "), ("i ", "a"), ("gamma a=", "1")]
 )

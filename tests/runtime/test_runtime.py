@@ -23,6 +23,7 @@ print(fa.Features([[1.0], [2.0]], [0, 2]).pool("sum")[0, 0])
 """
 
 
+@pytest.mark.slow
 def test_an_edit_to_any_source_file_outdates_the_cache(tmp_path, python):
     shutil.copytree(ROOT / "fastacsf", tmp_path / "fastacsf")
     own = {"FASTACSF_CACHE_DIR": "cache"}
@@ -40,6 +41,7 @@ def test_loading_from_the_cache_imports_no_compiler(python):
     assert runs == ["True", "False"]
 
 
+@pytest.mark.slow
 def test_a_damaged_unwritable_or_contended_cache(tmp_path, python):
     own = {"FASTACSF_CACHE_DIR": "cache"}
     with ThreadPoolExecutor(3) as pool:
@@ -207,7 +209,7 @@ entry(evaluate)(np.ones(17), np.empty((7, 64)))
     ids=["checked reader", "checked engine", "checked solvers", "generic processor"],
 )
 def test_under_other_compiler_settings(python, environment, chosen):
-    options = "-q", "-p", "no:cacheprovider", "-k", chosen
+    options = "-q", "-p", "no:cacheprovider", "-m", "", "-k", chosen
     done = python("-m", "pytest", ROOT / "tests", *options, environment=environment)
     assert " passed" in done.stdout
 
@@ -215,9 +217,9 @@ def test_under_other_compiler_settings(python, environment, chosen):
 def test_nothing_is_compiled_or_imported_before_it_is_used(python):
     script = """
 import sys, fastacsf as fa
-from fastacsf.acsf.loops import slopes
+from fastacsf.acsf.loops import vjp
 fa.ACSF.ani2x().compute(fa.Structures([1], [[0, 0, 0]]))
-assert not slopes.next_slopes.signatures
+assert not vjp.compute_pulls.signatures
 print(*{"ase", "torch", "sklearn", "matplotlib", "rdkit", "distributed"} & set(sys.modules))
 """
     assert python("-c", script).stdout.strip() == ""

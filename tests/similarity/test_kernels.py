@@ -41,6 +41,7 @@ def each_pair(value, metric, X, Y):
     return np.array([[value(metric(x.astype(float), y.astype(float))) for y in Y] for x in X])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("normalize", [False, True])
 def test_average_with_every_metric(metric, normalize):
@@ -64,6 +65,7 @@ def test_best_match_is_exact_for_any_sizes(seed):
     np.testing.assert_allclose(values, expected, atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [1e-4, 1e-3, 0.01, 0.1, 10])
 @pytest.mark.parametrize("metric", ["cosine", "linear"])
 def test_rematch_equals_an_independent_solver(features, metric, alpha):
@@ -85,6 +87,7 @@ def test_bounds_and_symmetry(features, alpha, scale):
     assert (best - rematch <= alpha * np.log(np.minimum.outer(sizes, sizes)) + 1e-6).all()
 
 
+@pytest.mark.slow
 def test_limits_of_alpha(features):
     assert np.array_equal(fa.REMatchKernel(0)(features), fa.BestMatchKernel()(features))
     assert np.array_equal(fa.REMatchKernel(np.inf)(features), fa.AverageKernel()(features))
@@ -109,6 +112,7 @@ def test_a_pair_that_does_not_converge_is_named(features):
         fa.REMatchKernel(1e-4, max_iterations=3)(features)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KERNELS)
 def test_coupling(features, kind):
     kernel, (A, B) = kind(normalize=False), features[7:9]
@@ -125,6 +129,7 @@ def test_isolated_atoms_are_identical_under_cosine(kind):
     np.testing.assert_allclose(values, [[1, 1, 0], [1, 1, 0], [0, 0, 1]], atol=1e-12)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "value"),
     [
@@ -146,6 +151,7 @@ def test_match_species(features, kind, value, metric, table):
     assert kernel(A, B)[0, 0] == pytest.approx(value(similarities))
 
 
+@pytest.mark.slow
 def test_a_metric_object_from_outside_the_package():
     @dataclasses.dataclass(frozen=True)
     class Squared:
@@ -168,6 +174,7 @@ def test_settings_are_stored_as_the_released_version_did():
     }  # fmt: skip
 
 
+@pytest.mark.slow
 def test_a_metric_of_two_rows_or_of_two_matrices():
     X = random_rows(0, [3, 4, 2])
     expected = fa.REMatchKernel(metric="linear")(X)
@@ -175,6 +182,7 @@ def test_a_metric_of_two_rows_or_of_two_matrices():
         np.testing.assert_allclose(fa.REMatchKernel(metric=metric)(X), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KERNELS)
 def test_one_row_structures(kind):
     vectors = np.random.default_rng(0).normal(size=(9, 5)) + 1e5  # far out, so |x|² − 2xy cancels
@@ -183,6 +191,7 @@ def test_one_row_structures(kind):
     )
 
 
+@pytest.mark.slow
 def test_float32_on_request(features):
     values = fa.REMatchKernel(dtype="float32")(features)
     assert values.dtype == np.float32
@@ -204,6 +213,7 @@ def test_products_of_means_shared_among_threads(features, monkeypatch, symmetric
     np.testing.assert_allclose(fa.AverageKernel()(features, other, threads=3), whole, atol=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [1, 0.03, 1e-5])
 def test_single_precision_weights_cost_no_promised_digit(alpha):
     rows = random_rows(4, [2, 3, 17, 40, 300])
@@ -213,6 +223,7 @@ def test_single_precision_weights_cost_no_promised_digit(alpha):
     np.testing.assert_allclose(kernel(rows), exact(rows), atol=3e-7, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -254,6 +265,7 @@ def test_clear_errors(call, message):
         call()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metric", ["linear", "rbf"])
 def test_soap_of_water_against_peroxide(metric):
     A, B = (samples.stored(f"soap {name}") for name in ("H2O", "H2O2"))

@@ -14,6 +14,7 @@ def similarities(acsf):
     return fa.AverageKernel().local_similarities(first, second)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("alpha", [1, 0.1, 0.01])
 def test_against_an_independent_solver(similarities, alpha):
     value, coupling = fa.REMatchKernel(alpha).match(similarities)
@@ -21,6 +22,7 @@ def test_against_an_independent_solver(similarities, alpha):
     assert coupling.sum(axis=0) == pytest.approx(1 / 67, rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_small_alpha_and_ties_stay_within_the_bounds(seed):
     rng = np.random.default_rng(seed)

@@ -30,6 +30,7 @@ def containers(acsf, qm9, tmp_path_factory):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_every_container_gives_the_same_bits(containers, kernel):
     dense, *others = containers
@@ -71,6 +72,7 @@ def wide():
     return SparseFeatures(matrix, Catalog(rows[::5], rows[::5], rng.integers(6, 9, 60)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kernel", KERNELS)
 def test_memory_follows_the_blocks_in_use(wide, kernel):
     assert Comparison(kernel, wide, None, 1).left.batch(slice(0, 12)).prepared.nbytes < 60 * 25_000

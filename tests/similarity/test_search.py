@@ -71,6 +71,7 @@ def greedy(squares, chosen, count):
     return chosen
 
 
+@pytest.mark.slow
 @each_kernel
 def test_listed_pairs_are_the_entries_of_the_matrix(features, kernel):
     i, j = np.random.default_rng(0).integers(0, 45, (2, 300))
@@ -80,6 +81,7 @@ def test_listed_pairs_are_the_entries_of_the_matrix(features, kernel):
         np.testing.assert_allclose(values, kernel(features, Y)[i, second], rtol=0, atol=tolerance)
 
 
+@pytest.mark.slow
 @each_kernel
 def test_farthest_points_are_those_of_the_plain_loop(features, kernel):
     squares = squared_distances(kernel, features)
@@ -112,6 +114,7 @@ def test_searches_solve_few_pairs(acsf, qm9, features, solved):
     assert 0 < len(found.indices) <= sum(solved) <= 30
 
 
+@pytest.mark.slow
 @each_kernel
 def test_the_bound_holds_for_every_pair(features, kernel):
     comparison = Comparison(kernel, features, None, 1)
@@ -120,6 +123,7 @@ def test_the_bound_holds_for_every_pair(features, kernel):
     assert (kernel(features, features) <= bounds).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(6))
 def test_duplicates_of_random_rows_are_those_of_brute_force(seed):
     rng = np.random.default_rng(seed)
@@ -133,6 +137,7 @@ def test_duplicates_of_random_rows_are_those_of_brute_force(seed):
             assert found.indices.tolist() == np.argwhere(np.triu(matrix >= threshold, 1)).tolist()
 
 
+@pytest.mark.slow
 @each_kernel
 def test_duplicates_and_neighbors_are_those_of_the_matrix(features, kernel):
     matrix = kernel(features)
@@ -191,6 +196,7 @@ def test_unique_finds_leaks(features):
     assert (found.indices.tolist(), found.groups.tolist()) == ([3], [10, 5, 1, -1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rematch", "average", "best alchemical"])
 def test_a_shortlist_is_ranked_exactly_and_knows_its_recall(features, name, monkeypatch):
     monkeypatch.setattr(
@@ -246,6 +252,7 @@ def test_searches_over_atoms(acsf, qm9, name):
         assert closest.atoms.shape == (len(oxygens), 1)
 
 
+@pytest.mark.slow
 def test_searches_with_a_function_as_metric(features):
     X, kernel = features[55:65], fa.BestMatchKernel(metric=lambda x, y: x @ y.T)
     for search in (

@@ -67,6 +67,7 @@ def test_pooling(output, acsf, qm9, how):
             data.pool("sum" if how == "mean" else "mean")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sparse", [False, True])
 def test_derivatives_and_a_structure_larger_than_one_piece(output, monkeypatch, sparse):
     monkeypatch.setattr(recipe, "_LARGEST_PIECE", 50_000)

@@ -13,6 +13,7 @@ FIXTURES = samples.ROOT / "tests/fixtures"
 INPUT = FIXTURES / "format1-unfinished.xyz"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["format1.h5", "format1"])
 def test_version_1(name, tmp_path):
     fa.verify(FIXTURES / name)
@@ -26,6 +27,7 @@ def test_version_1(name, tmp_path):
             assert data.jacobian(2).dense(0).shape == (2, 2, 3, data.n_features)
 
 
+@pytest.mark.slow
 def test_an_unfinished_version_1_folder_resumes_and_grows(tmp_path):
     folder = shutil.copytree(FIXTURES / "format1-unfinished", tmp_path / "out")
     (folder / f".part-000001.h5.{'0' * 12}.draft").touch()
@@ -47,6 +49,7 @@ def test_a_version_1_kernel():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sparse.h5", "centers.h5", "pooled.h5", "appended"])
 def test_version_2(name):
     fa.verify(FIXTURES / f"format2-{name}")
@@ -62,6 +65,7 @@ def test_version_2(name):
         samples.assert_close(stored.strain.dense(), again.strain)
 
 
+@pytest.mark.slow
 def test_a_file_states_the_oldest_version_that_describes_it(tmp_path, acsf):
     for job, version in [
         ({"acsf": acsf, "pool": "sum"}, 1),
