@@ -217,9 +217,11 @@ def test_under_other_compiler_settings(python, environment, chosen):
 def test_nothing_is_compiled_or_imported_before_it_is_used(python):
     script = """
 import sys, fastacsf as fa
-from fastacsf.acsf.loops import vjp
+opened = []  # a loop is looked for in the cache before it is compiled
+sys.addaudithook(lambda event, arguments: event == "open" and opened.append(str(arguments[0])))
 fa.ACSF.ani2x().compute(fa.Structures([1], [[0, 0, 0]]))
-assert not vjp.compute_pulls.signatures
+assert any("compute_values" in path for path in opened)
+assert not any("compute_pulls" in path for path in opened)
 print(*{"ase", "torch", "sklearn", "matplotlib", "rdkit", "distributed"} & set(sys.modules))
 """
     assert python("-c", script).stdout.strip() == ""
