@@ -31,12 +31,12 @@ TYPICAL_JOBS = [
     ("The same, pooled to one row each", 2, f"{MILLION}a pooled", 1),
     ("Sparse Jacobians of 10,000 small molecules", 1, "ANI-2x, QM9: sparse", 10_000 * QM9_ATOMS),
     ("REMatch of 1,000 × 1,000 small molecules, 305 columns", 1, "REMatch, α = 0.1, QM9", 10**6),
-    ("The duplicates in QM9's 133,885 molecules", 1, "Best-match duplicates at 0.9999, in 133", 1),
-    ("Its 5,000 most diverse molecules", 1, "5,000 farthest points by REMatch, of 133", 1),
+    ("The duplicates in QM9's 130,831 molecules", 1, "Best-match duplicates at 0.9999, in 130", 1),
+    ("Its 5,000 most diverse molecules", 1, "5,000 farthest points by REMatch, of 130", 1),
     (
         "The 10 nearest of each, by a shortlist",
         1,
-        "10 nearest by REMatch, shortlist 200, in 133",
+        "10 nearest by REMatch, shortlist 200, in 130",
         1,
     ),
     (
@@ -83,7 +83,8 @@ def table(rows):
 def chart(rows, path):
     from matplotlib.figure import Figure
 
-    charted = (row for row in rows if row.peer and row.job.startswith(CHARTED))
+    with_peers = (row for row in rows if row.peer and row.peer[0] != "released")
+    charted = (row for row in with_peers if row.job.startswith(CHARTED))
     shown = sorted(charted, key=lambda row: row.speed_up)
     figure = Figure((8, 4.2), dpi=130, layout="constrained")
     axes = figure.subplots()

@@ -105,7 +105,7 @@ def three_searches(name, structures, count=5000, floors=("", "", ""), threads=1)
 
 
 @job_case
-def search_qm9(size=133_885, threads=1):
+def search_qm9(size=130_831, threads=1):
     yield from three_searches(
         "of QM9", inputs.qm9_sample(size), 5000, ("30×", "500×", "80×"), threads
     )
