@@ -156,7 +156,7 @@ def serial_shares(count=1_000_000):
                 computing = sum(
                     cpu_seconds(partial(stage, batch, options))[0] for batch in fa.iread(source)
                 )
-                writing = total - reading - computing
+                writing = max(total - reading - computing, 0)  # noise may exceed it
                 note = f"reading {reading / total:.0%}, checksums and writing {writing / total:.0%}"
                 yield Row(
                     f"CPU time of {name} to a {kind} file",
