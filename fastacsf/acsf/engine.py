@@ -46,7 +46,8 @@ class Engine:
     @cached_property
     def for_second_derivatives(self) -> "Engine":
         kinked = any(each.term.has_kinked_curvature for each in self._layout.placements)
-        return Engine(self._layout, self.dtype, precise=kinked)
+        too_coarse = kinked and self.working_dtype != np.float64
+        return Engine(self._layout, self.dtype, precise=True) if too_coarse else self
 
     @cached_property
     def sparse_footprint(self) -> Footprint:
