@@ -46,9 +46,11 @@ def _resumed(runs: list[Run], settings: Settings, remedy: str) -> Run:
 
 def _check_all_ours(folder: Path) -> None:
     """Of the files that a new run would remove or replace."""
-    parts, listed = [folder / name for name in sorted(parts_in(folder))], is_manifest(folder)
+    parts = [folder / name for name in sorted(parts_in(folder))]
+    # In this order, since another shard may write the manifest between the two looks.
+    has_manifest, listed = (folder / MANIFEST).exists(), is_manifest(folder)
     foreign = [p for p in parts if is_foreign_hdf5(p) or not (listed or h5py.is_hdf5(p))]
-    if (folder / MANIFEST).exists() and not listed and not parts:
+    if has_manifest and not listed and not parts:
         foreign.append(folder / MANIFEST)
     if foreign:
         raise InputError(f"{foreign[0]} was not written by fastacsf; choose another folder")

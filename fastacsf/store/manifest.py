@@ -127,7 +127,7 @@ def write_runs(runs: Sequence[Run], name: str) -> None:
     try:
         with sealed(path, overwrite=False) as draft, draft.writing():
             draft.path.write_text(json.dumps(manifest) + "\n")
-    except (InputError, FileNotFoundError):
+    except InputError:
         if not path.exists():
             raise
 

@@ -16,6 +16,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from ..errors import InputError
 
@@ -28,24 +29,19 @@ _open_drafts: set["Draft"] = set()
 os.register_at_fork(after_in_child=_open_drafts.clear)
 
 
-def _is_locked(path: Path) -> bool | None:
-    """None if the file system cannot tell."""
-    try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except OSError:
-        return None
-    return False
-
-
-def _is_live(path: Path, node: str | None) -> bool:
+def _is_live(draft: BinaryIO, node: str | None) -> bool:
+    """If its lock says no, the lock is ours until `draft` is closed."""
     if node is None:  # an earlier release left it
         return False
-    if node == _NODE and (locked := _is_locked(path)) is not None:
-        return locked
-    return time.time() - path.stat().st_mtime < _SILENT_SECONDS
+    if node == _NODE:
+        try:
+            fcntl.flock(draft, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            return False
+        except BlockingIOError:
+            return True
+        except OSError:
+            pass  # the file system has no locks
+    return time.time() - os.fstat(draft.fileno()).st_mtime < _SILENT_SECONDS
 
 
 def clear_dead_drafts(folder: Path, names: Collection[str] | None = None) -> list[Path]:
@@ -53,12 +49,26 @@ def clear_dead_drafts(folder: Path, names: Collection[str] | None = None) -> lis
     live = []
     for path in folder.glob(".*.draft"):
         if (match := _DRAFT.fullmatch(path.name)) and (names is None or match["target"] in names):
-            with suppress(FileNotFoundError):
-                if _is_live(path, match["node"]):
+            with suppress(FileNotFoundError), path.open("rb") as draft:
+                if _is_live(draft, match["node"]):
                     live.append(path)
                 else:
                     path.unlink()
     return live
+
+
+def _create_locked(path: Path) -> BinaryIO:
+    """Until it is locked, a new draft looks dead, and another job may clear it away.
+
+    That job holds the lock as it does so. A draft that is there once we have the lock will stay.
+    """
+    while True:
+        draft = path.open("xb")
+        with suppress(OSError):  # without locks, the touches alone show that it is live
+            fcntl.flock(draft, fcntl.LOCK_EX)
+        if path.exists():
+            return draft
+        draft.close()
 
 
 def sync(path: Path) -> None:
@@ -78,9 +88,7 @@ class Draft:
         self._ended = threading.Event()
         _open_drafts.add(self)
         with self.writing():
-            self._lock = self.path.open("xb")
-        with suppress(OSError):  # without locks, the touches alone show that it is live
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._lock = _create_locked(self.path)
         threading.Thread(target=self._keep_touching, daemon=True).start()
 
     def _keep_touching(self) -> None:

@@ -1,6 +1,7 @@
 """Nothing is removed before a job is known to start, and never what is not ours to remove."""
 
 import os
+import shutil
 import time
 
 import h5py
@@ -8,6 +9,7 @@ import pytest
 
 import fastacsf as fa
 from fastacsf.store import sealing
+from fastacsf.store.manifest import is_manifest
 
 from ..samples import QM9
 
@@ -81,6 +83,36 @@ def test_live_drafts_stay(folder, acsf):
         with pytest.raises(fa.InputError, match="another job is still writing"):
             fa.featurize(QM9, folder, acsf, overwrite=True)
         assert part.path.exists() and file.path.exists()
+
+
+def test_a_draft_outlives_a_clearing_just_before_its_lock(tmp_path, monkeypatch):
+    flock = sealing.fcntl.flock
+
+    def lock_late(*arguments):
+        monkeypatch.undo()
+        sealing.clear_dead_drafts(tmp_path)
+        flock(*arguments)
+
+    monkeypatch.setattr(sealing.fcntl, "flock", lock_late)
+    with sealing.sealed(tmp_path / "a") as draft:
+        draft.path.write_text("whole")
+        assert sealing.clear_dead_drafts(tmp_path) == [draft.path]
+    assert (tmp_path / "a").read_text() == "whole"
+
+
+def test_a_manifest_that_another_shard_has_just_written_is_ours(tmp_path, acsf, monkeypatch):
+    job, looks = {"inputs": QM9, "acsf": acsf, "part_atoms": 1500}, []
+    fa.featurize(**job, output=tmp_path / "other", shard="0/2")
+
+    def overtaken(folder):
+        looks.append(is_manifest(folder))
+        if len(looks) == 2:
+            shutil.copytree(tmp_path / "other", folder)
+        return looks[-1]
+
+    monkeypatch.setattr("fastacsf.store.folder.is_manifest", overtaken)
+    fa.featurize(**job, output=tmp_path / "out", shard="1/2")
+    assert len(fa.open(tmp_path / "out")) == 200
 
 
 def test_dead_drafts_go(folder, acsf):
