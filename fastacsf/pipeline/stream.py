@@ -17,7 +17,6 @@ from ..readers.front import checked, rebatched
 from ..readers.items import Item
 from ..store.fields import Arrays
 from ..store.file import Attributes
-from ..store.sealing import Draft
 from ..store.writer import Compressor, Writer
 from .overlap import Behind, read_ahead
 from .progress import Progress
@@ -73,7 +72,7 @@ class _Sink:
         self.unsealed: list[Writer] = []
 
     def begin(self, output: Output) -> None:
-        self._writer = Writer(Draft(output.path, output.overwrite), self._compressor)
+        self._writer = Writer(output.path, output.overwrite, self._compressor)
         self.unsealed.append(self._writer)
         for arrays in self._header:
             self._writer.append(arrays)

@@ -13,10 +13,10 @@ import threading
 import time
 import uuid
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeAlias
 
 from ..errors import InputError
 
@@ -24,6 +24,9 @@ _NODE = f"{zlib.crc32(socket.gethostname().encode()):08x}"
 _DRAFT = re.compile(r"\.(?P<target>.+)\.((?P<node>[0-9a-f]{8})-)?[0-9a-f]{12}\.draft")
 _TOUCH_SECONDS = 10
 _SILENT_SECONDS = 150  # NFS may show a time that is a minute old
+
+Create: TypeAlias = Callable[[Path], int]
+"""Makes a file and gives a descriptor of it. A library that may lock the file must share that."""
 
 _open_drafts: set["Draft"] = set()
 os.register_at_fork(after_in_child=_open_drafts.clear)
@@ -57,13 +60,17 @@ def clear_dead_drafts(folder: Path, names: Collection[str] | None = None) -> lis
     return live
 
 
-def _create_locked(path: Path) -> BinaryIO:
+def _create_empty(path: Path) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+
+
+def _create_locked(path: Path, create: Create) -> BinaryIO:
     """Until it is locked, a new draft looks dead, and another job may clear it away.
 
     That job holds the lock as it does so. A draft that is there once we have the lock will stay.
     """
     while True:
-        draft = path.open("xb")
+        draft = os.fdopen(create(path), "wb")
         with suppress(OSError):  # without locks, the touches alone show that it is live
             fcntl.flock(draft, fcntl.LOCK_EX)
         if path.exists():
@@ -82,14 +89,22 @@ def sync(path: Path) -> None:
 class Draft:
     """Write to `path`, then `seal` to give it the name `target`. End with `discard` either way."""
 
-    def __init__(self, target: Path, overwrite: bool = True) -> None:
+    def __init__(
+        self, target: Path, overwrite: bool = True, create: Create = _create_empty
+    ) -> None:
         self.target, self.overwrite = target, overwrite
         self.path = target.with_name(f".{target.name}.{_NODE}-{uuid.uuid4().hex[:12]}.draft")
         self._ended = threading.Event()
         _open_drafts.add(self)
-        with self.writing():
-            self._lock = _create_locked(self.path)
-        threading.Thread(target=self._keep_touching, daemon=True).start()
+        try:
+            with self.writing():
+                self._lock = _create_locked(self.path, create)
+            threading.Thread(target=self._keep_touching, daemon=True).start()
+        except BaseException:
+            self._ended.set()
+            with suppress(OSError):
+                self.path.unlink()
+            raise
 
     def _keep_touching(self) -> None:
         while not self._ended.wait(_TOUCH_SECONDS):

@@ -16,7 +16,7 @@ from ..errors import InputError, require
 from ..version import __version__
 from .fields import field_of
 from .file import Attributes, datasets_in, with_contents
-from .sealing import Draft, sealed
+from .sealing import Draft
 
 _BULK_CHUNK, _COMPRESSED_CHUNK, _SMALL_CHUNK = 1 << 21, 1 << 18, 1 << 17
 _TEXT_ROWS = 4096
@@ -147,16 +147,15 @@ class _Appender:
 class Writer:
     """A file under construction. A dataset's first array fixes its dtype and width."""
 
-    def __init__(self, draft: Draft, compressor: Compressor | None = None) -> None:
-        self.draft, self._compressor = draft, compressor
+    def __init__(self, target: Path, overwrite: bool, compressor: Compressor | None) -> None:
+        self._compressor, self._released = compressor, 0
         self._appenders: dict[str, _Appender] = {}
-        self._released = 0
-        try:
-            with draft.writing():
-                self.file = h5py.File(draft.path, "w", locking=False, rdcc_nbytes=0)
-        except BaseException:
-            draft.discard()
-            raise
+        self.draft = Draft(target, overwrite, self._create)
+
+    def _create(self, path: Path) -> int:
+        # HDF5_USE_FILE_LOCKING overrules this setting, so the draft locks HDF5's own descriptor.
+        self.file = h5py.File(path, "w", locking=False, rdcc_nbytes=0)
+        return os.dup(self.file.id.get_vfd_handle())
 
     def append(self, arrays: Mapping[str, np.ndarray]) -> None:
         with self.draft.writing():
@@ -219,11 +218,11 @@ def writing(
     compressor: Compressor | None = None,
 ) -> Iterator[Writer]:
     """A writer whose file gets its name only if the block ends without an error."""
-    with sealed(path, overwrite) as draft:
-        writer = Writer(draft, compressor)
-        try:
-            yield writer
-            writer.close(attributes)
-        except BaseException:
-            writer.abandon()
-            raise
+    writer = Writer(path, overwrite, compressor)
+    try:
+        yield writer
+        writer.close(attributes)
+        writer.draft.seal()
+    except BaseException:
+        writer.abandon()
+        raise

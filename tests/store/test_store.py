@@ -205,6 +205,13 @@ def test_files_need_no_lock(tmp_path, acsf):
         assert len(fa.open(path)) == 200
 
 
+@pytest.mark.parametrize("setting", ["TRUE", "BEST_EFFORT"])
+def test_a_site_that_asks_hdf5_for_locks_can_write(tmp_path, cli, setting):
+    site = {"HDF5_USE_FILE_LOCKING": setting}
+    cli("featurize", QM9, "-o", "out.h5", "--preset", "ani2x", environment=site)
+    assert len(fa.open(tmp_path / "out.h5")) == 200
+
+
 def test_foreign_and_future_files(tmp_path, acsf):
     h5py.File(tmp_path / "other.h5", "w").close()
     fa.featurize(samples.molecule(), tmp_path / "future.h5", acsf)
