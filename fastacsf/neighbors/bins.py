@@ -32,6 +32,8 @@ GRID = np.dtype(
     align=True,
 )
 
+RESIDENT = np.dtype([("x", "f8"), ("y", "f8"), ("z", "f8"), ("key", "i8")], align=True)
+
 
 class Batch(NamedTuple):
     positions: np.ndarray
@@ -44,13 +46,16 @@ class CellList(NamedTuple):
     grids: np.ndarray  # per structure
     wrapped: np.ndarray  # per atom: its position inside the cell
     keys: np.ndarray  # per atom: its bin
-    order: np.ndarray  # the atoms, by structure and then bucket
-    bucket_ends: np.ndarray  # into `order`; a structure has as many buckets as atoms
+    order: np.ndarray  # per slot: its atom. Slots go by structure, and then by bucket
+    slots: np.ndarray  # per atom: its slot
+    residents: np.ndarray  # per slot: its atom's position and bin again, for reading in order
+    bucket_ends: np.ndarray  # into the slots; a structure has as many buckets as atoms
 
 
 def empty_cell_list(structures: int, atoms: int) -> CellList:
-    indices = (np.empty(atoms, np.int64) for _ in range(3))
-    return CellList(np.empty(structures, GRID), np.empty((atoms, 3)), *indices)
+    keys, order, slots, bucket_ends = np.empty((4, atoms), np.int64)
+    grids, residents = np.empty(structures, GRID), np.empty(atoms, RESIDENT)
+    return CellList(grids, np.empty((atoms, 3)), keys, order, slots, residents, bucket_ends)
 
 
 @jit
@@ -124,8 +129,11 @@ def _sort_into_bins(batch: Batch, structure: int, cells: CellList) -> None:
         start, cells.bucket_ends[bucket] = start + cells.bucket_ends[bucket], start
     for atom in range(first, last):
         bucket = first + wrap(cells.keys[atom], last - first)[1]
-        cells.order[cells.bucket_ends[bucket]] = atom
-        cells.bucket_ends[bucket] += 1
+        slot = cells.slots[atom] = cells.bucket_ends[bucket]
+        cells.order[slot], cells.bucket_ends[bucket] = atom, slot + 1
+        resident = cells.residents[slot]
+        resident.x, resident.y, resident.z = row(cells.wrapped, atom)
+        resident.key = cells.keys[atom]
 
 
 @parallel
@@ -137,4 +145,4 @@ def build_cell_list(job: tuple[Batch, float, CellList, np.ndarray], thread: int)
             _sort_into_bins(batch, structure, cells)
         else:
             for atom in range(batch.offsets[structure], batch.offsets[structure + 1]):
-                cells.order[atom], cells.keys[atom] = atom, 0
+                cells.order[atom] = cells.slots[atom] = atom

@@ -27,7 +27,7 @@ _NOWHERE = 1e100
 _TESTED_AT_ONCE = 32  # atoms, with one bit of an integer each
 
 Slots = tuple[int, int]
-"""A range of the cell list's `order`."""
+"""A range of the cell list's slots."""
 
 RUNS: dict[str, DTypeLike] = {
     "count": "i8",
@@ -71,15 +71,19 @@ def _bucket(cells: CellList, first: int, size: int, key: int) -> Slots:
 
 
 @jit
+def _position_in(cells: CellList, slot: int) -> Point:
+    resident = cells.residents[np.uint64(slot)]
+    return resident.x, resident.y, resident.z
+
+
+@jit
 def _enclose_bin(cells: CellList, slots: Slots, key: int, box: np.ndarray) -> None:
-    for axis in range(3):
-        low, high = math.inf, -math.inf
-        for slot in range(slots[0], slots[1]):
-            atom = cells.order[slot]
-            if cells.keys[atom] == key:
-                low = min(low, cells.wrapped[atom, axis])
-                high = max(high, cells.wrapped[atom, axis])
-        box[0, axis], box[1, axis] = low, high
+    set_row(box, 0, (math.inf, math.inf, math.inf))
+    set_row(box, 1, (-math.inf, -math.inf, -math.inf))
+    for slot in range(slots[0], slots[1]):
+        if cells.residents[slot].key == key:
+            for axis, along in enumerate(_position_in(cells, slot)):
+                box[0, axis], box[1, axis] = min(box[0, axis], along), max(box[1, axis], along)
 
 
 @jit
@@ -98,12 +102,13 @@ def _list_bin(
     for start in range(slots[0], slots[1], _TESTED_AT_ONCE):
         near = np.int64(0)  # tested before any is stored, so that no test waits for the one before
         for i in range(min(_TESTED_AT_ONCE, slots[1] - start)):
-            atom = np.uint64(cells.order[np.uint64(start + i)])
-            squared = _squared_distance_to(into.box, plus(shift, 1.0, row(cells.wrapped, atom)))
-            near |= np.int64((squared <= cutoff * cutoff) & (cells.keys[atom] == key)) << i
+            position = plus(shift, 1.0, _position_in(cells, start + i))
+            is_near = _squared_distance_to(into.box, position) <= cutoff * cutoff
+            near |= np.int64(is_near & (cells.residents[np.uint64(start + i)].key == key)) << i
         while near and count <= MAX_CANDIDATES:
-            atom = np.uint64(cells.order[np.uint64(start + lowest_bit(near))])
-            _note(into, np.uint64(count), atom, plus(shift, 1.0, row(cells.wrapped, atom)))
+            slot = start + lowest_bit(near)
+            position = plus(shift, 1.0, _position_in(cells, slot))
+            _note(into, np.uint64(count), cells.order[np.uint64(slot)], position)
             near, count = near & (near - 1), count + 1
     return count
 

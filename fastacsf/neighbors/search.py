@@ -54,8 +54,7 @@ class Walk:
         self.centers, self.offsets, self.n_rows = centers, offsets, int(offsets[-1])
         visits = self._cells.order
         if centers is not None and len(visits):
-            owners = owner_of(self.structures.offsets, centers)
-            visits = np.lexsort((self._cells.keys[centers], owners))
+            visits = self._cells.slots[centers].argsort()
         self._route = _NO_INDICES if centers is None else centers, visits
         self._reports: dict[int, np.ndarray] = {}  # of the latest loop, by each call's first row
 
