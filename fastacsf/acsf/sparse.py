@@ -13,6 +13,7 @@ from .loops.output import DRAFT, LEASE, Drafts, Space, place_drafts
 _ROWS_AT_ONCE = 4096  # for each thread: their drafts stay in the cache, and repay a call
 _ROWS_IN_PLACE = 8 * _ROWS_AT_ONCE
 _VALUES_PER_ROW, _BLOCKS_PER_ROW = 1024, 64  # room for drafts at first; untouched room is free
+_MOST_ROOM_AT_FIRST = 1 << 28
 
 
 def _drafts(values: np.ndarray, blocks: np.ndarray, rows: slice) -> Drafts:
@@ -31,6 +32,13 @@ class _Growing:
         self.array, self.offsets = np.empty(0, dtype), np.zeros(walk.n_rows + 1, np.int64)
         self.space = scratch(dtype, walk.threads * _ROWS_AT_ONCE * per_row)
         self._threads = walk.threads
+        # One call takes a whole structure, and too little space would have it walked twice.
+        if walk.n_rows > walk.threads * _ROWS_AT_ONCE:
+            self._provide(min(np.diff(walk.offsets).max() * per_row, _MOST_ROOM_AT_FIRST))
+
+    def _provide(self, needed: int) -> None:
+        if needed > len(self.space):
+            self.space = np.empty(needed, self.space.dtype)
 
     def rest(self, rows: slice) -> np.ndarray:
         return self.array[self.offsets[rows.start] :]
@@ -50,9 +58,8 @@ class _Growing:
 
     def widen_space(self, rows: slice) -> None:
         # The end of a lease that stays unused is shorter than the row that begins the next.
-        needed = 2 * (self.offsets[rows.stop] - self.offsets[rows.start]) + self._threads * LEASE
-        if needed > len(self.space):
-            self.space = np.empty(needed, self.space.dtype)
+        drafted = self.offsets[rows.stop] - self.offsets[rows.start]
+        self._provide(2 * drafted + self._threads * LEASE)
 
     def trimmed(self) -> np.ndarray:
         self.array.resize(self.offsets[-1], refcheck=False)
