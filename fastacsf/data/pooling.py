@@ -18,8 +18,10 @@ from .ragged import offsets_from, places
 
 POOLS = ("sum", "mean")
 
+ROWS_IN_ONE_SUM = 256
+"""A structure that is cut into pieces at multiples of this keeps the bits of its sum."""
+
 _CLAIM = 8
-_ROWS_IN_ONE_SUM = 256
 _VALUES_PER_THREAD = 1 << 18
 
 
@@ -147,9 +149,9 @@ class Pooling(NamedTuple):
             own, done = slots[done : done + len(matrix)], done + len(matrix)
             lengths = np.diff(cuts)
             # Threads share out a large structure's rows, in sums whose bounds never depend on them.
-            shares = offsets_from(-(-lengths // _ROWS_IN_ONE_SUM))
+            shares = offsets_from(-(-lengths // ROWS_IN_ONE_SUM))
             owners.append(np.repeat(np.arange(len(lengths)), np.diff(shares)))
-            starts = np.append(cuts[owners[-1]] + _ROWS_IN_ONE_SUM * places(shares), cuts[-1])
+            starts = np.append(cuts[owners[-1]] + ROWS_IN_ONE_SUM * places(shares), cuts[-1])
             partial_sums.append(_add_rows(matrix, starts, own, self.n_slots, threads))
             dtype = np.result_type(matrix.dtype, np.float32)
         sums = BlockMatrix.concatenate(partial_sums)

@@ -16,8 +16,8 @@ from ..data.blocks import BlockMatrix
 from ..data.catalog import Catalog
 from ..data.checksums import checksum
 from ..data.elements import SYMBOLS, atomic_number
-from ..data.pooling import Pooling
-from ..data.ragged import spans
+from ..data.pooling import ROWS_IN_ONE_SUM, Pooling
+from ..data.ragged import owner_of, spans
 from ..data.rows import choose_pooling
 from ..data.structures import TEXT, Structures
 from ..errors import InputError
@@ -38,9 +38,11 @@ from .summary import Summary
 CenterRule: TypeAlias = Callable[[Structures], ArrayLike]
 JobCenters: TypeAlias = str | Iterable[str | int] | CenterRule | None
 
+_DENSE_BATCH_BYTES, _SPARSE_BATCH_ATOMS, _MOST_BATCH_ATOMS = 1 << 24, 1 << 14, 1 << 17
 _LARGEST_PIECE = 1 << 27  # bytes; only one huge structure needs more than one such piece
 _LARGEST_JACOBIAN_PIECE = 1 << 25
 _TYPICAL_SPARSE_ROW, _WIDE_SPARSE_ROW = 1 << 11, 1 << 13  # bytes
+_MOST_GROWTH = 8  # of a piece's rows over the first one's, since later rows may be wider
 
 
 def _checked_centers(centers: JobCenters, acsf: ACSF) -> tuple[str, ...] | CenterRule | None:
@@ -122,9 +124,20 @@ class Recipe:
         return self.acsf.n_features * self.acsf.dtype.itemsize
 
     @property
+    def computes_sparse(self) -> bool:
+        return self.sparse or self.pooling is not None
+
+    @property
     def typical_row_bytes(self) -> int:
-        """Of an atom's row as it is computed, by which batches and parts are sized."""
+        """Of an atom's row, by which parts are sized."""
         return min(self.row_bytes, _TYPICAL_SPARSE_ROW) if self.sparse else self.row_bytes
+
+    def batch_atoms(self, threads: int) -> int:
+        """Enough to repay each batch's serial steps. Dense rows wait for the disk anyway."""
+        if self.computes_sparse:
+            return min(_SPARSE_BATCH_ATOMS * max(threads // 4, 1), _MOST_BATCH_ATOMS)
+        batch_bytes = _DENSE_BATCH_BYTES * min(max(threads // 8, 1), 6)
+        return min(max(batch_bytes // self.row_bytes, 1), _MOST_BATCH_ATOMS)
 
     def _newer_settings(self) -> Settings:
         centers = _rule_name(self.centers) if callable(self.centers) else self.centers
@@ -184,7 +197,7 @@ class Recipe:
         pieces = self._pieces(walk, summary, spare_rows)
         if self.pooling:
             sums = self.pooling.apply(pieces, walk.offsets, catalog.numbers, threads)  # type: ignore[arg-type]
-            yield matrix_arrays(FEATURES, sums if self.sparse else sums.dense(threads))
+            yield from (matrix_arrays(FEATURES, rows) for rows in self._as_stored(sums, threads))
         else:
             yield from (matrix_arrays(FEATURES, rows) for rows, _ in pieces)
             if catalog.chosen_centers is not None:
@@ -193,23 +206,45 @@ class Recipe:
             yield from self.jacobian(walk)
         yield structure_arrays(batch)
 
+    def _as_stored(
+        self, sums: BlockMatrix, threads: int | None
+    ) -> Iterator[BlockMatrix | np.ndarray]:
+        if self.sparse:
+            yield sums
+            return
+        step = max(1, _DENSE_BATCH_BYTES // (sums.shape[1] * sums.dtype.itemsize))
+        for start in range(0, max(len(sums), 1), step):
+            yield sums[start : min(start + step, len(sums))].dense(threads)
+
     def _pieces(
         self, walk: Walk, summary: Summary, spare_rows: Callable[[int], np.ndarray | None]
     ) -> Iterator[tuple[BlockMatrix | np.ndarray, np.ndarray]]:
-        engine, sparse = self.acsf.engine, self.sparse or self.pooling
-        row_bytes = min(self.row_bytes, _WIDE_SPARSE_ROW) if sparse else self.row_bytes
-        step = max(1, _LARGEST_PIECE // row_bytes)
-        for start in range(0, max(walk.n_rows, 1), step):
-            piece = walk.rows(start, min(start + step, walk.n_rows))
+        engine, start = self.acsf.engine, 0
+        assumed = min(self.row_bytes, _WIDE_SPARSE_ROW) if self.computes_sparse else self.row_bytes
+        row_bytes = assumed
+        while True:
+            stop = self._piece_end(walk.offsets, start, row_bytes)
+            piece = walk.rows(start, stop)
             rows = (
                 engine.compute_sparse(piece)
-                if sparse
+                if self.computes_sparse
                 else engine.compute(piece, spare_rows(piece.n_rows))
             )
             summary.rows += piece.n_rows
             summary.isolated += piece.isolated
             summary.shortest = min(summary.shortest, piece.shortest)
             yield rows, piece.offsets
+            if stop == walk.n_rows:
+                return
+            # Each piece of a shuffled box visits nearly all of its bins, so few pieces are best.
+            start, row_bytes = stop, max(rows.nbytes // piece.n_rows, assumed // _MOST_GROWTH, 1)
+
+    def _piece_end(self, offsets: np.ndarray, start: int, row_bytes: int) -> int:
+        """The end of a structure if one is within reach."""
+        unit = ROWS_IN_ONE_SUM if self.pooling else 1
+        reach = start + unit * max(1, _LARGEST_PIECE // (unit * row_bytes))
+        boundary = int(offsets[owner_of(offsets, reach)])
+        return boundary if boundary > start or boundary == offsets[-1] else reach
 
     def jacobian(self, walk: Walk) -> Iterator[Arrays]:
         entries = derivatives.entry_offsets(self.acsf.engine, walk)

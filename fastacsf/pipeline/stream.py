@@ -26,7 +26,6 @@ from .summary import Summary, nothing_left
 logger = logging.getLogger("fastacsf")
 
 _WRITES_BEHIND = 4
-_BATCH_BYTES, _MOST_BATCH_ATOMS = 1 << 24, 1 << 17
 _WARNINGS = 10
 
 
@@ -90,10 +89,9 @@ class _Sink:
 
 
 def stream(outputs: Iterable[Output], recipe: Recipe, threads: int, progress: Progress) -> Summary:
-    batch_bytes = _BATCH_BYTES * min(max(threads // 8, 1), 6)
-    atoms = min(max(batch_bytes // recipe.typical_row_bytes, 1), _MOST_BATCH_ATOMS)
+    atoms = recipe.batch_atoms(threads)
     # A buffer comes round again only after its write has left the queue.
-    dense_rows = 0 if recipe.sparse or recipe.pooling else atoms
+    dense_rows = 0 if recipe.computes_sparse else atoms
     shape = _WRITES_BEHIND + 1, dense_rows, recipe.acsf.n_features
     buffers = cycle(np.empty(shape, recipe.acsf.dtype))
 

@@ -87,6 +87,16 @@ def test_derivatives_and_a_structure_larger_than_one_piece(output, monkeypatch, 
         assert np.array_equal(data.jacobian([2, 1]).dense(1), expected.dense(1))
 
 
+@pytest.mark.parametrize("piece_bytes", [50_000, 3_000_000])
+def test_pooled_bits_do_not_depend_on_the_pieces(tmp_path, monkeypatch, piece_bytes):
+    monkeypatch.setattr(recipe, "_LARGEST_PIECE", piece_bytes)
+    monkeypatch.setattr(recipe, "_DENSE_BATCH_BYTES", piece_bytes // 4)
+    acsf = fa.ACSF.smith(list("HCNO"), dtype="float64")
+    images = [samples.cloud(size) for size in (100, 700, 200, 1500)]
+    fa.featurize(images, tmp_path / "sums.h5", acsf, pool="sum")
+    assert np.array_equal(fa.open(tmp_path / "sums.h5").values, acsf.compute(images).pool("sum"))
+
+
 def test_compression(tmp_path, acsf, qm9):
     pytest.importorskip("hdf5plugin"), pytest.importorskip("numcodecs")
     fa.featurize(QM9, tmp_path / "small.h5", acsf, compress=True)
