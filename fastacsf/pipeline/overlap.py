@@ -1,4 +1,4 @@
-"""Threads that read ahead of, and write behind, the one that computes."""
+"""Threads that read ahead of, compute beside, and write behind the caller."""
 
 import queue
 import threading
@@ -43,6 +43,34 @@ def read_ahead(items: Iterable[Element], depth: int) -> Iterator[Iterator[Elemen
             while True:
                 ready.get_nowait()
         thread.join(timeout=1)  # it may be waiting on a pipe
+
+
+def in_order(items: Iterable[Element | Future[Element]], depth: int) -> Iterator[Element]:
+    """Each item, or its result. It takes further items while at most `depth` wait their turn."""
+    waiting: deque[Element | Future[Element]] = deque()
+
+    def with_failure_in_turn() -> Iterator[Element | Future[Element]]:
+        try:
+            yield from items
+        except Exception as error:
+            failed: Future[Element] = Future()
+            failed.set_exception(error)
+            yield failed
+
+    def first() -> Element:
+        item = waiting.popleft()
+        return item.result() if isinstance(item, Future) else item
+
+    for item in with_failure_in_turn():
+        waiting.append(item)
+        while waiting and (len(waiting) > depth or not _is_pending(waiting[0])):
+            yield first()
+    while waiting:
+        yield first()
+
+
+def _is_pending(item: object) -> bool:
+    return isinstance(item, Future) and not item.done()
 
 
 class Behind:

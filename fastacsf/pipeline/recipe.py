@@ -38,7 +38,8 @@ from .summary import Summary
 CenterRule: TypeAlias = Callable[[Structures], ArrayLike]
 JobCenters: TypeAlias = str | Iterable[str | int] | CenterRule | None
 
-_DENSE_BATCH_BYTES, _SPARSE_BATCH_ATOMS, _MOST_BATCH_ATOMS = 1 << 24, 1 << 14, 1 << 17
+_DENSE_BATCH, _SPARSE_BATCH = 1 << 24, 1 << 26  # bytes; sparse rows seldom fill a quarter of theirs
+_MOST_BATCH_ATOMS = 1 << 17
 _LARGEST_PIECE = 1 << 27  # bytes; only one huge structure needs more than one such piece
 _LARGEST_JACOBIAN_PIECE = 1 << 25
 _TYPICAL_SPARSE_ROW, _WIDE_SPARSE_ROW = 1 << 11, 1 << 13  # bytes
@@ -132,12 +133,23 @@ class Recipe:
         """Of an atom's row, by which parts are sized."""
         return min(self.row_bytes, _TYPICAL_SPARSE_ROW) if self.sparse else self.row_bytes
 
+    @property
+    def _most_row_bytes(self) -> int:
+        """Of an atom's row as it is computed, unless it has unusually many elements around it."""
+        return min(self.row_bytes, _WIDE_SPARSE_ROW) if self.computes_sparse else self.row_bytes
+
     def batch_atoms(self, threads: int) -> int:
-        """Enough to repay each batch's serial steps. Dense rows wait for the disk anyway."""
-        if self.computes_sparse:
-            return min(_SPARSE_BATCH_ATOMS * max(threads // 4, 1), _MOST_BATCH_ATOMS)
-        batch_bytes = _DENSE_BATCH_BYTES * min(max(threads // 8, 1), 6)
-        return min(max(batch_bytes // self.row_bytes, 1), _MOST_BATCH_ATOMS)
+        """Enough to repay a batch's serial steps."""
+        dense = _DENSE_BATCH * min(max(threads // 8, 1), 6)
+        budget = _SPARSE_BATCH if self.computes_sparse else dense
+        return min(max(budget // self._most_row_bytes, 1), _MOST_BATCH_ATOMS)
+
+    def batches(self, structures: Structures, threads: int) -> Iterator[Structures]:
+        """Each has at most `batch_atoms`, or is one larger structure."""
+        pooled_bytes = self.row_bytes * self.pooling.n_slots if self.pooling else 0
+        extra = 0 if self.sparse else pooled_bytes // self._most_row_bytes  # counted as atoms
+        weights = structures.offsets + extra * np.arange(len(structures) + 1)
+        return (structures[span] for span in spans(weights, self.batch_atoms(threads)))
 
     def _newer_settings(self) -> Settings:
         centers = _rule_name(self.centers) if callable(self.centers) else self.centers
@@ -197,7 +209,7 @@ class Recipe:
         pieces = self._pieces(walk, summary, spare_rows)
         if self.pooling:
             sums = self.pooling.apply(pieces, walk.offsets, catalog.numbers, threads)  # type: ignore[arg-type]
-            yield from (matrix_arrays(FEATURES, rows) for rows in self._as_stored(sums, threads))
+            yield matrix_arrays(FEATURES, sums if self.sparse else sums.dense(threads))
         else:
             yield from (matrix_arrays(FEATURES, rows) for rows, _ in pieces)
             if catalog.chosen_centers is not None:
@@ -206,22 +218,10 @@ class Recipe:
             yield from self.jacobian(walk)
         yield structure_arrays(batch)
 
-    def _as_stored(
-        self, sums: BlockMatrix, threads: int | None
-    ) -> Iterator[BlockMatrix | np.ndarray]:
-        if self.sparse:
-            yield sums
-            return
-        step = max(1, _DENSE_BATCH_BYTES // (sums.shape[1] * sums.dtype.itemsize))
-        for start in range(0, max(len(sums), 1), step):
-            yield sums[start : min(start + step, len(sums))].dense(threads)
-
     def _pieces(
         self, walk: Walk, summary: Summary, spare_rows: Callable[[int], np.ndarray | None]
     ) -> Iterator[tuple[BlockMatrix | np.ndarray, np.ndarray]]:
-        engine, start = self.acsf.engine, 0
-        assumed = min(self.row_bytes, _WIDE_SPARSE_ROW) if self.computes_sparse else self.row_bytes
-        row_bytes = assumed
+        engine, start, row_bytes = self.acsf.engine, 0, self._most_row_bytes
         while True:
             stop = self._piece_end(walk.offsets, start, row_bytes)
             piece = walk.rows(start, stop)
@@ -237,7 +237,8 @@ class Recipe:
             if stop == walk.n_rows:
                 return
             # Each piece of a shuffled box visits nearly all of its bins, so few pieces are best.
-            start, row_bytes = stop, max(rows.nbytes // piece.n_rows, assumed // _MOST_GROWTH, 1)
+            least = max(self._most_row_bytes // _MOST_GROWTH, 1)
+            start, row_bytes = stop, max(rows.nbytes // piece.n_rows, least)
 
     def _piece_end(self, offsets: np.ndarray, start: int, row_bytes: int) -> int:
         """The end of a structure if one is within reach."""

@@ -90,7 +90,6 @@ def test_derivatives_and_a_structure_larger_than_one_piece(output, monkeypatch, 
 @pytest.mark.parametrize("piece_bytes", [50_000, 3_000_000])
 def test_pooled_bits_do_not_depend_on_the_pieces(tmp_path, monkeypatch, piece_bytes):
     monkeypatch.setattr(recipe, "_LARGEST_PIECE", piece_bytes)
-    monkeypatch.setattr(recipe, "_DENSE_BATCH_BYTES", piece_bytes // 4)
     acsf = fa.ACSF.smith(list("HCNO"), dtype="float64")
     images = [samples.cloud(size) for size in (100, 700, 200, 1500)]
     fa.featurize(images, tmp_path / "sums.h5", acsf, pool="sum")
