@@ -106,14 +106,21 @@ class ACSF(Presets):
     ) -> ACSF:
         """The most informative of Behler's functions for these structures, in n2p2's order.
 
-        Args:
-            structures: One batch, or a stream of them such as `iread` gives. A bounded sample of
-                each element's atoms is kept.
-            cutoff: That of every function, in ångström.
-            count: The columns of each central element. None keeps all that are not empty.
-            method: "cur" for a CUR decomposition, or "fps" for farthest points.
-            dtype: That of the result.
-            threads: By default, as many as this process may use.
+        Parameters
+        ----------
+        structures
+            One batch, or a stream of them such as `iread` gives. A bounded sample of each element's
+            atoms is kept.
+        cutoff
+            That of every function, in ångström.
+        count
+            The columns of each central element. None keeps all that are not empty.
+        method
+            "cur" for a CUR decomposition, or "fps" for farthest points.
+        dtype
+            That of the result.
+        threads
+            By default, as many as this process may use.
         """
         choice = Choice.checked(count, method)
         dtype, probe = float_dtype(dtype), [Radial(cutoff)]
@@ -231,14 +238,20 @@ class ACSF(Presets):
     ) -> Features | SparseFeatures:
         """One row for each atom.
 
-        Args:
-            structures: `Structures`, an `ase.Atoms` or a list of them.
-            centers: The atoms that get a row: chemical symbols, a list of indices (or None) for
-                each structure, a mask or indices over all atoms of the batch, or a function of
-                the batch that returns any of those.
-            out: An array to fill instead of a new one.
-            threads: By default, as many as this process may use.
-            sparse: Hold only the blocks of the species that are near each atom.
+        Parameters
+        ----------
+        structures
+            `Structures`, an `ase.Atoms` or a list of them.
+        centers
+            The atoms that get a row: chemical symbols, a list of indices (or None) for each
+            structure, a mask or indices over all atoms of the batch, or a function of the batch
+            that returns any of those.
+        out
+            An array to fill instead of a new one.
+        threads
+            By default, as many as this process may use.
+        sparse
+            Hold only the blocks of the species that are near each atom.
         """
         if sparse and out is not None:
             raise InputError("sparse rows have no fixed size, so they take no out")

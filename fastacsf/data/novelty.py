@@ -152,10 +152,14 @@ class Novelty:
 def check(train: Statistics | Rows, rows: Rows, most_atoms: int | None = MOST_ATOMS) -> Novelty:
     """Find the atoms whose values lie outside their element's range in a training set.
 
-    Args:
-        train: The training set's rows, or their statistics.
-        rows: The new rows, by the same descriptor. They are streamed.
-        most_atoms: How many of the farthest atoms are listed in `outliers`. None lists all.
+    Parameters
+    ----------
+    train
+        The training set's rows, or their statistics.
+    rows
+        The new rows, by the same descriptor. They are streamed.
+    most_atoms
+        How many of the farthest atoms are listed in `outliers`. None lists all.
     """
     _check_count("most_atoms", most_atoms)
     if not isinstance(train, Statistics | Rows) or not isinstance(rows, Rows):

@@ -48,16 +48,26 @@ def export_n2p2(
 ) -> ACSF:
     """Write `input.nn`, `scaling.data` and `input.data`. Gives the descriptor in n2p2's order.
 
-    Args:
-        folder: Where the files go. Its other files stay.
-        acsf: The functions.
-        structures: One batch, or any iterable of batches, which is streamed.
-        length_unit: That of the files. Positions, cells, functions and forces are converted to it.
-        energy: The name of the energy's label, whose unit stays as it is.
-        forces: That of the forces, or None to train on energies alone.
-        forces_per: The unit of length that the given forces have in their denominator.
-        overwrite: Whether existing files may be replaced.
-        threads: By default, as many as this process may use.
+    Parameters
+    ----------
+    folder
+        Where the files go. Its other files stay.
+    acsf
+        The functions.
+    structures
+        One batch, or any iterable of batches, which is streamed.
+    length_unit
+        That of the files. Positions, cells, functions and forces are converted to it.
+    energy
+        The name of the energy's label, whose unit stays as it is.
+    forces
+        That of the forces, or None to train on energies alone.
+    forces_per
+        The unit of length that the given forces have in their denominator.
+    overwrite
+        Whether existing files may be replaced.
+    threads
+        By default, as many as this process may use.
     """
     texts = {"input.nn": input_nn(acsf.layout, length_unit, forces is not None)}
     ordered = acsf.in_n2p2_order(length_unit)

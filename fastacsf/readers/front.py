@@ -129,18 +129,28 @@ def iread(
 ) -> Iterator[Structures]:
     """Stream batches of structures from files, folders and archives, in bounded memory.
 
-    Args:
-        inputs: A path, or several.
-        keep: The names of the labels to carry along.
-        length_unit: The unit of files that do not state theirs, and of the numbers in `cell`.
-        types: The element of each atom name or type id.
-        cell: For files that state none: 3, 6 or 9 numbers, or a file with a cell for each frame.
-            "none" makes every structure a molecule, and "crystal" expands a PDB's space group.
-        frames: A slice of the frames of each file, or its text.
-        missing: What a kept label gives where a structure lacks it: "error" or "nan".
-        skip_bad: Go on past a bad structure. True logs a warning for it, and a function is
-            called with its error.
-        batch_atoms: The most atoms in a batch, unless one structure has more.
+    Parameters
+    ----------
+    inputs
+        A path, or several.
+    keep
+        The names of the labels to carry along.
+    length_unit
+        The unit of files that do not state theirs, and of the numbers in `cell`.
+    types
+        The element of each atom name or type id.
+    cell
+        For files that state none: 3, 6 or 9 numbers, or a file with a cell for each frame. "none"
+        makes every structure a molecule, and "crystal" expands a PDB's space group.
+    frames
+        A slice of the frames of each file, or its text.
+    missing
+        What a kept label gives where a structure lacks it: "error" or "nan".
+    skip_bad
+        Go on past a bad structure. True logs a warning for it, and a function is called with its
+        error.
+    batch_atoms
+        The most atoms in a batch, unless one structure has more.
     """
     options = Options.of(keep, length_unit, types, cell=cell, frames=frames, missing=missing)
     if batch_atoms < 1:

@@ -29,10 +29,14 @@ class FeatureDataset(torch.utils.data.Dataset[Sample]):
     A label of the structure has one row, and a label of its atoms has a row for each, so that
     `collate` only has to join rows.
 
-    Args:
-        path: Feature files or folders, or any rows. With `acsf`, structures or their files.
-        keep: The labels. By default all numeric ones that the rows have.
-        acsf: Compute the rows when they are asked for, a loader's whole batch at once.
+    Parameters
+    ----------
+    path
+        Feature files or folders, or any rows. With `acsf`, structures or their files.
+    keep
+        The labels. By default all numeric ones that the rows have.
+    acsf
+        Compute the rows when they are asked for, a loader's whole batch at once.
     """
 
     def __init__(

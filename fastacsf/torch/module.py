@@ -73,9 +73,12 @@ def describe(
 class SymmetryFunctions(torch.nn.Module):
     """An `ACSF` that is twice differentiable by the positions and the cells.
 
-    Args:
-        acsf: The descriptor. Its own dtype is replaced by that of the positions.
-        threads: By default, `torch.get_num_threads()`.
+    Parameters
+    ----------
+    acsf
+        The descriptor. Its own dtype is replaced by that of the positions.
+    threads
+        By default, `torch.get_num_threads()`.
     """
 
     def __init__(self, acsf: ACSF, threads: int | None = None) -> None:
@@ -103,12 +106,18 @@ class SymmetryFunctions(torch.nn.Module):
     ) -> Tensor:
         """One row for each atom, with the dtype and device of the positions.
 
-        Args:
-            numbers: The atomic numbers, (atoms,).
-            positions: In ångström, (atoms, 3).
-            offsets: Structure `i` owns the atoms `offsets[i]:offsets[i + 1]`. None for just one.
-            cells: The vectors as rows, (structures, 3, 3), or (3, 3) for all structures.
-            pbc: Which vectors are periodic. By default, those that are not zero.
+        Parameters
+        ----------
+        numbers
+            The atomic numbers, (atoms,).
+        positions
+            In ångström, (atoms, 3).
+        offsets
+            Structure `i` owns the atoms `offsets[i]:offsets[i + 1]`. None for just one.
+        cells
+            The vectors as rows, (structures, 3, 3), or (3, 3) for all structures.
+        pbc
+            Which vectors are periodic. By default, those that are not zero.
         """
         geometry = numbers, positions, offsets, cells, pbc
         return describe(self._descriptor, *geometry, threads=self.threads)

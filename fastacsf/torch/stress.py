@@ -23,12 +23,18 @@ def forces_and_stress(
 ) -> ForcesAndStress:
     """The forces, and the stress with ASE's sign. A cell with no volume has zero stress.
 
-    Args:
-        energies: Of any shape. Their sum is differentiated.
-        positions: The (atoms, 3) tensor that they were computed from. It must require a gradient.
-        cells: Likewise: (structures, 3, 3), or (3, 3) for a single structure.
-        offsets: What cuts the atoms into structures, if there are several.
-        create_graph: Make the results differentiable, to train on them.
+    Parameters
+    ----------
+    energies
+        Of any shape. Their sum is differentiated.
+    positions
+        The (atoms, 3) tensor that they were computed from. It must require a gradient.
+    cells
+        Likewise: (structures, 3, 3), or (3, 3) for a single structure.
+    offsets
+        What cuts the atoms into structures, if there are several.
+    create_graph
+        Make the results differentiable, to train on them.
     """
     for name, tensor in (("positions", positions), ("cells", cells)):
         if not isinstance(tensor, Tensor) or not tensor.requires_grad:

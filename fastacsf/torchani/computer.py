@@ -21,13 +21,20 @@ GEOMETRY = "fastacsf_geometry"
 class AEVComputer(torchani.AEVComputer):
     """`torchani.AEVComputer`, with the same constructors, calls and state dict.
 
-    Args:
-        radial: An `ANIRadial`, or the name of one.
-        angular: An `ANIAngular`, or the name of one.
-        num_species: The number of elements.
-        strategy: "pyaev" runs on this package's loops. TorchANI's CUDA strategies stay its own.
-        cutoff_fn: "cosine", "smooth" or "dummy". By default, that of the terms.
-        neighborlist: For a model to use. The computer only calls one of your own class.
+    Parameters
+    ----------
+    radial
+        An `ANIRadial`, or the name of one.
+    angular
+        An `ANIAngular`, or the name of one.
+    num_species
+        The number of elements.
+    strategy
+        "pyaev" runs on this package's loops. TorchANI's CUDA strategies stay its own.
+    cutoff_fn
+        "cosine", "smooth" or "dummy". By default, that of the terms.
+    neighborlist
+        For a model to use. The computer only calls one of your own class.
     """
 
     def __init__(
@@ -61,11 +68,16 @@ class AEVComputer(torchani.AEVComputer):
     ) -> Tensor:
         """The (molecules, atoms, features) rows, which are zero for padding.
 
-        Args:
-            elem_idxs: Each atom's element from 0 to `num_species` − 1, or −1 for padding.
-            coords: In ångström, (molecules, atoms, 3).
-            cell: The (3, 3) vectors, as rows, of all molecules.
-            pbc: Which of the three are periodic.
+        Parameters
+        ----------
+        elem_idxs
+            Each atom's element from 0 to `num_species` − 1, or −1 for padding.
+        coords
+            In ångström, (molecules, atoms, 3).
+        cell
+            The (3, 3) vectors, as rows, of all molecules.
+        pbc
+            Which of the three are periodic.
         """
         if self.strategy != "pyaev" or isinstance(elem_idxs, tuple):
             return super().forward(elem_idxs, coords, cell, pbc)
@@ -79,9 +91,12 @@ class AEVComputer(torchani.AEVComputer):
     def compute_from_neighbors(self, elem_idxs: Tensor, neighbors: Neighbors) -> Tensor:
         """The rows from a list of pairs, differentiable by its `diff_vectors`.
 
-        Args:
-            elem_idxs: As in `forward`.
-            neighbors: Each pair once. Pairs that are left out add nothing.
+        Parameters
+        ----------
+        elem_idxs
+            As in `forward`.
+        neighbors
+            Each pair once. Pairs that are left out add nothing.
         """
         if self.strategy != "pyaev":
             return super().compute_from_neighbors(elem_idxs, neighbors)

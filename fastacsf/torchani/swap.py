@@ -29,8 +29,10 @@ _NETWORKS = (
 def accelerate(model: Model) -> Model:
     """Replace each `torchani.AEVComputer` in `model`, in place, by one with the same parameters.
 
-    Args:
-        model: One of TorchANI's models, or any module that holds its computer.
+    Parameters
+    ----------
+    model
+        One of TorchANI's models, or any module that holds its computer.
 
     Returns:
         The model. For a bare computer, its replacement.

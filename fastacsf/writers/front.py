@@ -54,13 +54,18 @@ def write(
 ) -> None:
     """Write structures with their ids and labels, so that every number reads back exactly.
 
-    Args:
-        path: A name ending in `.xyz` or `.extxyz`, or n2p2's `input.data`. A further `.gz`,
-            `.bz2`, `.xz` or `.zst` compresses it.
-        structures: One batch, or any iterable of batches, which is streamed. Of `ase.Atoms`,
-            only the geometry is written.
-        length_unit: That of an `input.data`, by default ångström. Labels are never converted.
-        overwrite: Whether an existing file may be replaced.
+    Parameters
+    ----------
+    path
+        A name ending in `.xyz` or `.extxyz`, or n2p2's `input.data`. A further `.gz`, `.bz2`, `.xz`
+        or `.zst` compresses it.
+    structures
+        One batch, or any iterable of batches, which is streamed. Of `ase.Atoms`, only the geometry
+        is written.
+    length_unit
+        That of an `input.data`, by default ångström. Labels are never converted.
+    overwrite
+        Whether an existing file may be replaced.
     """
     target = Path(path)
     suffix = target.suffix.lower() if target.suffix.lower() in _COMPRESSED else ""

@@ -39,18 +39,28 @@ class Term:
 
     By default the list is repeated for every neighbour species, or unordered pair of species.
 
-    Args:
-        cutoff: The distance in ångström from which a neighbour adds nothing.
-        cutoff_function: The shape with which the functions fall to zero there.
-        inner_cutoff: The distance up to which that shape is flat.
-        scale: Multiplies the values.
-        center: Limits the term to one central element.
-        neighbors: Limits it to one neighbour species, or one pair.
-        weighted: Sums all species together, each neighbour times its atomic number.
-        weights: Does so with other weights: one number for all elements, or a dict that gives
-            each a number or a short vector. The list is repeated for each component.
-        picks: What `ACSF.select` sets: the only functions that are computed, each as its column,
-            its index in the list, and its neighbours.
+    Parameters
+    ----------
+    cutoff
+        The distance in ångström from which a neighbour adds nothing.
+    cutoff_function
+        The shape with which the functions fall to zero there.
+    inner_cutoff
+        The distance up to which that shape is flat.
+    scale
+        Multiplies the values.
+    center
+        Limits the term to one central element.
+    neighbors
+        Limits it to one neighbour species, or one pair.
+    weighted
+        Sums all species together, each neighbour times its atomic number.
+    weights
+        Does so with other weights: one number for all elements, or a dict that gives each a number
+        or a short vector. The list is repeated for each component.
+    picks
+        What `ACSF.select` sets: the only functions that are computed, each as its column, its index
+        in the list, and its neighbours.
     """
 
     cutoff: float
