@@ -8,12 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .acsf.descriptor import ACSF
-from .acsf.engine import StructuresLike
 from .acsf.presets import Species
 from .data.catalog import meaning_of
 from .data.pooling import Pooling
 from .data.rows import Rows, choose_pooling, known_numbers
-from .data.structures import as_structures
+from .data.structures import StructuresLike, as_structures
 from .errors import InputError, require
 
 _base = require("sklearn.base", "sklearn")

@@ -17,7 +17,7 @@ from ..data.elements import SYMBOLS, atomic_number
 from ..data.features import Features, SparseFeatures
 from ..data.gradients import Gradient, Jacobian
 from ..data.rows import Rows
-from ..data.structures import Structures, as_structures
+from ..data.structures import Structures, StructuresLike, as_structures
 from ..data.units import angstroms_per
 from ..data.views import LazyFeatures
 from ..errors import InputError, check_choice, float_dtype, naming
@@ -27,7 +27,7 @@ from .centers import Centers, resolve_centers
 from .design.candidates import candidate_terms, shortest_distance
 from .design.informative import Choice
 from .design.sample import sample_by_element
-from .engine import Engine, StructuresLike
+from .engine import Engine
 from .presets import Presets, Species
 from .selection import Columns, selected_terms
 from .terms.base import Term

@@ -1,14 +1,12 @@
 """A descriptor in the form that the loops run, and the checks on what goes into them."""
 
-from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from ..data.blocks import BlockMatrix
 from ..data.elements import SYMBOLS, atomic_number
-from ..data.structures import Structures, as_structures
+from ..data.structures import Structures, StructuresLike, as_structures
 from ..errors import InputError
 from ..neighbors.search import Walk
 from ..runtime.parallel import Loop
@@ -20,11 +18,6 @@ from .plan.groups import find_groups
 from .plan.tables import build_plan
 from .sparse import gather_rows, no_drafts
 from .terms.layout import Layout
-
-if TYPE_CHECKING:
-    from ase import Atoms
-
-StructuresLike: TypeAlias = "Structures | Atoms | Iterable[Atoms]"
 
 _UNKNOWN = 255
 

@@ -34,8 +34,9 @@ def accelerate(model: Model) -> Model:
     model
         One of TorchANI's models, or any module that holds its computer.
 
-    Returns:
-        The model. For a bare computer, its replacement.
+    Returns
+    -------
+    The model. For a bare computer, its replacement.
     """
     if isinstance(model, torchani.AEVComputer):
         return cast(Model, _replacement(model))
