@@ -1,6 +1,6 @@
 """`write`: structures to a file that appears whole or not at all."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from os import PathLike
@@ -11,7 +11,8 @@ import numpy as np
 from xopen import xopen
 
 from ..data.ragged import spans
-from ..data.structures import TEXT, Structures, StructuresLike, as_structures, is_atoms
+from ..data.streams import as_batches
+from ..data.structures import TEXT, Structures, StructuresLike
 from ..data.units import angstroms_per
 from ..errors import InputError
 from ..store.claims import claim
@@ -35,10 +36,8 @@ def _encoder(name: str, length_unit: str | None) -> Callable[[Structures], bytes
 
 
 def _batches(structures: StructuresLike) -> Iterator[Structures]:
-    is_one = isinstance(structures, Structures | str) or is_atoms(structures)
     written = 0
-    for given in structures if isinstance(structures, Iterable) and not is_one else [structures]:
-        batch = as_structures(given)
+    for batch in as_batches(structures):
         if batch.given_ids is None:
             batch = batch.replace(given_ids=np.arange(written, written + len(batch)).astype(TEXT))
         written += len(batch)
