@@ -7,7 +7,7 @@ import numpy as np
 
 from ..data.structures import Structures
 from ..errors import InputError, checked
-from ..readers.labels import FROM_VOIGT
+from ..readers.labels import FROM_VOIGT, label_matrix
 
 
 class Labels(NamedTuple):
@@ -29,12 +29,7 @@ def _numbers(batch: Structures, name: str | None, per_atom: bool, *widths: int) 
     count = len(batch.numbers) if per_atom else len(batch)
     if name is None or not count:
         return np.full((count, widths[0]), np.nan)
-    values = (batch.atom_properties if per_atom else batch.properties).get(name)
-    if values is None or values.dtype.kind != "f" or values[0].size not in widths:
-        wanted = f"{' or '.join(map(str, widths))} per {'atom' if per_atom else 'structure'}"
-        found = batch.label_layout().get(name, "nothing")
-        raise InputError(f"the label {name!r} holds {found}, but must hold {wanted}")
-    values = values.reshape(count, -1)
+    values = label_matrix(batch, name, per_atom, *widths)
     if (infinite := np.isinf(values).any(axis=1)).any():
         error = batch.atom_error if per_atom else batch.error
         raise error(int(infinite.argmax()), f"has an infinite {name}")

@@ -13,7 +13,7 @@ from ..data.statistics import Tally
 from ..data.streams import as_batches
 from ..data.structures import Structures, StructuresLike
 from ..data.units import angstroms_per
-from ..errors import InputError
+from ..readers.labels import label_matrix
 from ..store.claims import claim
 from ..store.sealing import sealed
 from ..writers.front import write
@@ -22,12 +22,7 @@ FILES = ("input.nn", "scaling.data", "input.data")
 
 
 def _label(batch: Structures, name: str, per_atom: bool) -> np.ndarray:
-    values = (batch.atom_properties if per_atom else batch.properties).get(name)
-    width, wanted = (3, "3 numbers per atom") if per_atom else (1, "1 number per structure")
-    if values is None or values.dtype.kind != "f" or np.prod(values.shape[1:]) != width:
-        found = batch.label_layout().get(name, "nothing")
-        raise InputError(f"the label {name!r} holds {found}, but must hold {wanted}")
-    values = values.reshape(-1, width)
+    values = label_matrix(batch, name, per_atom, 3 if per_atom else 1)
     if (is_unknown := ~np.isfinite(values).all(axis=1)).any():
         error = batch.atom_error if per_atom else batch.error
         raise error(int(is_unknown.argmax()), f"has no finite {name}, which n2p2 needs")

@@ -1,5 +1,6 @@
 """The rules that give a kept label one type and shape, whatever the format."""
 
+import math
 import re
 from collections.abc import Collection, Iterable
 
@@ -124,3 +125,13 @@ def conformed(batch: Structures, present: Collection[str], options: Options) -> 
         labels = per_atom if fixed.per_atom else per_structure
         labels[name] = found[name][1] if name in found else _blank(fixed, batch)
     return batch.replace(properties=per_structure, atom_properties=per_atom)
+
+
+def label_matrix(batch: Structures, name: str, per_atom: bool, *widths: int) -> np.ndarray:
+    """A label's numbers, with a row of one of these widths for each atom or structure."""
+    values = (batch.atom_properties if per_atom else batch.properties).get(name)
+    if values is None or values.dtype.kind != "f" or math.prod(values.shape[1:]) not in widths:
+        wanted = f"{' or '.join(map(str, widths))} per {'atom' if per_atom else 'structure'}"
+        found = batch.label_layout().get(name, "nothing")
+        raise InputError(f"the label {name!r} holds {found}, but must hold {wanted}")
+    return values.reshape(len(values), math.prod(values.shape[1:]))
