@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby, islice
 from os import PathLike
 
-from ..errors import InputError
-from .structures import Structures, StructuresLike, as_structures, is_atoms
+from ..errors import InputError, StructureError
+from .structures import Structures, StructuresLike, as_structures, is_atoms, snapshots
 
 _IMAGES_AT_ONCE = 256
 
@@ -17,6 +17,13 @@ def as_batches(given: StructuresLike) -> Iterator[Structures]:
     if isinstance(given, Structures) or is_atoms(given) or not isinstance(given, Iterable):
         yield as_structures(given)
         return
-    for are_batches, items in groupby(given, lambda item: isinstance(item, Structures)):
+    earlier = 0
+    for are_batches, items in groupby(snapshots(given), lambda item: isinstance(item, Structures)):
         while some := list(islice(items, 1 if are_batches else _IMAGES_AT_ONCE)):
-            yield as_structures(some)
+            try:
+                batch = as_structures(some)
+            except StructureError as error:  # it counts from the first of these
+                index = earlier + error.index
+                raise StructureError(index, str(index), error.reason) from None
+            earlier += len(batch)
+            yield batch

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, TypeAlias, TypeGuard, Union
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard, TypeVar, Union, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ase import Atoms
     from rdkit.Chem import Mol
 
+Given = TypeVar("Given")
 StructuresLike: TypeAlias = Union["Structures", "Atoms", Iterable["Structures"], Iterable["Atoms"]]
 Field: TypeAlias = np.ndarray | dict[str, np.ndarray] | None
 """The value of one of the eight attributes that make up `Structures`."""
@@ -53,6 +54,13 @@ def _per_structure(
     if np.shape(value) == shape[1:] or (dtype is bool and np.ndim(value) == 0):
         value = np.broadcast_to(value, shape)
     return _array(name, value, dtype, shape)
+
+
+def snapshots(items: Iterable[Given]) -> Iterable[Given]:
+    """A generator may yield one `ase.Atoms` again and again, as it moves it."""
+    if not isinstance(items, Iterator):
+        return items
+    return (cast(Given, item.copy()) if is_atoms(item) else item for item in items)
 
 
 def is_atoms(given: object) -> TypeGuard[Atoms]:
@@ -155,7 +163,7 @@ class Structures:
                 offsets = np.array([0, len(numbers)])
                 cells, pbc = images.cell.array[None].copy(), images.pbc[None]
             else:
-                images = list(images)
+                images = list(snapshots(images))
                 if not images:
                     return cls([], [], [0])
                 each = [image.numbers for image in images]

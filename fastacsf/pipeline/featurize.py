@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import SupportsIndex
 
 from ..acsf.descriptor import ACSF
-from ..data.structures import Structures, StructuresLike
+from ..data.structures import Structures, StructuresLike, snapshots
 from ..errors import InputError, StructureError
 from ..readers.cells import CellLike
 from ..readers.finding import Inputs
@@ -216,7 +216,7 @@ def featurize(
         Show a bar on a terminal.
     """
     if isinstance(inputs, Iterator):
-        inputs = list(inputs)
+        inputs = list(snapshots(inputs))
     inherited = Inherited()
     if acsf is None or keep is None:
         inherited = Inherited.of(origins(inputs, output, append))

@@ -12,7 +12,7 @@ from zlib_ng.zlib_ng import crc32
 
 from ..data.checksums import checksum
 from ..data.ragged import spans
-from ..data.structures import Structures, StructuresLike, is_atoms
+from ..data.structures import Structures, StructuresLike, is_atoms, snapshots
 from ..errors import StructureError
 from ..readers import streams
 from ..readers.arrays import deepmd
@@ -231,7 +231,7 @@ def open_inputs(inputs: Inputs | StructuresLike, options: Options) -> Files | In
         return Files(inputs, options)
     if isinstance(inputs, Structures) or is_atoms(inputs) or not isinstance(inputs, Iterable):
         return InMemory(inputs, options)
-    listed = list(inputs)
+    listed = list(snapshots(inputs))
     if not listed or isinstance(listed[0], str | PathLike):
         return Files(listed, options)  # type: ignore[arg-type]
     return InMemory(listed, options)
