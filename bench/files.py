@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ import numpy as np
 import fastacsf as fa
 from fastacsf.pipeline.recipe import Recipe
 from fastacsf.pipeline.summary import Summary
-from fastacsf.readers.front import rebatched
+from fastacsf.store.writer import writing
 
 from . import inputs, peers
 from .features import ANI2X
@@ -126,6 +127,31 @@ def cpu_seconds(run):
     return used[:2].sum(), used[2:4].sum()
 
 
+def stage_seconds(source, output, recipe):
+    """The CPU time of each stage of a job, which here take turns on one thread."""
+    spent, last = Counter(), time.process_time()
+
+    def charge(stage):
+        nonlocal last
+        now = time.process_time()
+        spent[stage], last = spent[stage] + now - last, now
+
+    with writing(output, {}) as writer:
+        for read in fa.iread(source):
+            charge("reading")
+            for batch in recipe.batches(read, 1):
+                for arrays in recipe.compute(batch, 1, Summary()):
+                    charge("computing")
+                    writer.append(arrays)
+                    charge("checksums and writing")
+    charge("checksums and writing")
+    if len(read) == 1:  # one thread sorts a structure's atoms into bins
+        recipe.walk(read, 1)
+        charge("binning")
+        spent["computing"] -= spent["binning"]
+    return spent
+
+
 @job_case
 def serial_shares(count=1_000_000):
     """What cannot be shared between cores, as a share of a job's CPU time."""
@@ -139,40 +165,14 @@ def serial_shares(count=1_000_000):
             parent, workers = cpu_seconds(partial(run, molecules, folder / kind, threads=8))
             shutil.rmtree(folder / kind)
             note = f"{parent / (parent + workers):.1%} of it in the process that hands out parts"
-            yield Row(
-                f"CPU time of {count:,} molecules to {kind} parts",
-                "Python",
-                "",
-                parent + workers,
-                note=note,
-                floor="3%",
-            )
-            for name, source in (
-                (f"{count:,} molecules", molecules),
-                ("a box of 1,029,000 atoms", box),
-            ):
-                total, _ = cpu_seconds(partial(run, source, folder / "a.h5", threads=1))
-                reading, _ = cpu_seconds(lambda source=source: sum(map(len, fa.iread(source))))
-                computing = sum(
-                    cpu_seconds(partial(stage, batch, options))[0] for batch in fa.iread(source)
-                )
-                writing = max(total - reading - computing, 0)  # noise may exceed it
-                note = f"reading {reading / total:.0%}, checksums and writing {writing / total:.0%}"
-                yield Row(
-                    f"CPU time of {name} to a {kind} file",
-                    "Python",
-                    "",
-                    total,
-                    note=note,
-                    floor="3%",
-                )
-
-
-def stage(batch, options):
-    """A job's computing, with nothing written."""
-    for some in rebatched([batch], 8192):
-        for _ in Recipe.of(ANI2X, **options).compute(some, 1, Summary()):
-            pass
+            job = f"CPU time of {count:,} molecules to {kind} parts"
+            yield Row(job, "Python", "", parent + workers, note=note, floor="3%")
+            sources = {f"{count:,} molecules": molecules, "a box of 1,029,000 atoms": box}
+            for name, source in sources.items():
+                spent = stage_seconds(source, folder / "a.h5", Recipe.of(ANI2X, **options))
+                note = ", ".join(f"{stage} {spent[stage] / spent.total():.0%}" for stage in spent)
+                job = f"CPU time of {name} to a {kind} file"
+                yield Row(job, "Python", "", spent.total(), note=note, floor="3%")
 
 
 @job_case

@@ -9,6 +9,7 @@ from .inputs import ROOT
 GROUPS = {
     "features": "Features",
     "files": "Whole jobs",
+    "commands": "Commands",
     "reading": "Reading and writing",
     "derivatives": "Derivatives",
     "pytorch": "PyTorch",
