@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard, TypeVar, Union, cast
 
 import numpy as np
@@ -56,11 +57,28 @@ def _per_structure(
     return _array(name, value, dtype, shape)
 
 
+def _snapshot(atoms: Atoms) -> Atoms:
+    from ase.calculators.singlepoint import SinglePointCalculator
+
+    copy = atoms.copy()
+    if results := getattr(atoms.calc, "results", None):
+        copy.calc = SinglePointCalculator(copy)
+        copy.calc.results = deepcopy(results)
+    return copy
+
+
 def snapshots(items: Iterable[Given]) -> Iterable[Given]:
-    """A generator may yield one `ase.Atoms` again and again, as it moves it."""
-    if not isinstance(items, Iterator):
+    """A stream may yield one `ase.Atoms` again and again, as it moves it."""
+    if isinstance(items, Sequence | np.ndarray):
         return items
-    return (cast(Given, item.copy()) if is_atoms(item) else item for item in items)
+    return (cast(Given, _snapshot(item)) if is_atoms(item) else item for item in items)
+
+
+def listed(given: StructuresLike) -> StructuresLike:
+    """An iterable as a list, which can be gone through more than once."""
+    if isinstance(given, Structures | Sequence) or is_atoms(given):
+        return given
+    return list(snapshots(given)) if isinstance(given, Iterable) else given  # type: ignore[return-value]
 
 
 def is_atoms(given: object) -> TypeGuard[Atoms]:
@@ -332,6 +350,7 @@ def as_structures(structures: StructuresLike) -> Structures:
     """`Structures` as they are, or converted from one `ase.Atoms` or a list of them."""
     if isinstance(structures, Structures):
         return structures
+    structures = listed(structures)
     if (
         isinstance(structures, list | tuple)
         and structures

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from ..data.structures import Structures, StructuresLike, as_structures, is_atoms
+from ..data.structures import Structures, StructuresLike, as_structures, is_atoms, listed
 from ..errors import InputError, StructureError
 from .ambiguity import NeedsOptionError
 from .cells import with_cell
@@ -28,7 +28,7 @@ def _with_labels(images: list, frames: range, options: Options) -> Structures:
 
 
 def _chosen(given: StructuresLike, options: Options) -> tuple[Structures, range]:
-    whole = as_structures(given)
+    whole = as_structures(given := listed(given))
     frames = range(len(whole))[options.frames or slice(None)]
     if options.frames and not frames:
         raise options.nothing_chosen()

@@ -3,8 +3,11 @@ import pickle
 import numpy as np
 import pytest
 from ase import Atoms
+from ase.calculators.lj import LennardJones
 
 import fastacsf as fa
+from fastacsf.readers.memory import held
+from fastacsf.readers.options import Options
 
 
 def test_every_conformer_of_rdkit_molecules():
@@ -35,21 +38,29 @@ def test_a_label_is_refused_if_a_float_would_change_it():
         fa.Structures([1], [[0, 0, 0]], properties={"id": [10**18 + 1]})
 
 
-def test_a_generator_that_moves_one_atoms_gives_each_frame(tmp_path, acsf):
-    def stretching():
-        atoms = Atoms("H2")
-        for length in (0.7, 0.8, 0.9):
+class Stretching:
+    def __iter__(self):
+        atoms = Atoms("H2", calculator=LennardJones())
+        for length in (1.0, 1.1, 1.2):
             atoms.positions[1, 0] = length
+            atoms.get_potential_energy()
             yield atoms
 
-    fa.write(tmp_path / "a.xyz", stretching())
-    fa.featurize(stretching(), tmp_path / "a.h5", acsf)
-    for frames in (
-        fa.Structures.from_ase(stretching()),
-        fa.read(tmp_path / "a.xyz"),
-        fa.read(tmp_path / "a.h5"),
-    ):
-        assert frames.positions[1::2, 0].tolist() == [0.7, 0.8, 0.9]
+
+@pytest.mark.parametrize("stream", [Stretching, lambda: iter(Stretching())])
+def test_a_stream_that_moves_one_atoms_gives_each_frame(tmp_path, acsf, stream):
+    fa.write(tmp_path / "a.xyz", stream())
+    fa.featurize(stream(), tmp_path / "a.h5", acsf, keep="energy")
+    stored = fa.read(tmp_path / "a.h5", "energy")
+    for frames in (fa.Structures.from_ase(stream()), fa.read(tmp_path / "a.xyz"), stored):
+        assert frames.positions[1::2, 0].tolist() == [1.0, 1.1, 1.2]
+    energies = [atoms.get_potential_energy() for atoms in stream()]
+    assert stored.properties["energy"].tolist() == energies
+    assert held(stream(), Options.of("energy")).properties["energy"].tolist() == energies
+
+
+def test_a_stream_of_batches_is_structures(acsf, qm9):
+    assert np.array_equal(acsf.compute(iter([qm9[:2], qm9[2:5]])).offsets, qm9[:5].offsets)
 
 
 def test_a_bad_image_of_a_long_list_is_named_by_its_place(tmp_path):
