@@ -21,6 +21,7 @@ from typing import BinaryIO, TypeAlias
 from ..errors import InputError
 
 _NODE = f"{zlib.crc32(socket.gethostname().encode()):08x}"
+_NO_NODE = "0" * len(_NODE)
 _DRAFT = re.compile(r"\.(?P<target>.+)\.((?P<node>[0-9a-f]{8})-)?[0-9a-f]{12}\.draft")
 _TOUCH_SECONDS = 10
 _SILENT_SECONDS = 150  # NFS may show a time that is a minute old
@@ -33,7 +34,6 @@ os.register_at_fork(after_in_child=_open_drafts.clear)
 
 
 def _is_live(draft: BinaryIO, node: str | None) -> bool:
-    """If its lock says no, the lock is ours until `draft` is closed."""
     if node is None:  # an earlier release left it
         return False
     if node == _NODE:
@@ -64,18 +64,9 @@ def _create_empty(path: Path) -> int:
     return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
 
 
-def _create_locked(path: Path, create: Create) -> BinaryIO:
-    """Until it is locked, a new draft looks dead, and another job may clear it away.
-
-    That job holds the lock as it does so. A draft that is there once we have the lock will stay.
-    """
-    while True:
-        draft = os.fdopen(create(path), "wb")
-        with suppress(OSError):  # without locks, the touches alone show that it is live
-            fcntl.flock(draft, fcntl.LOCK_EX)
-        if path.exists():
-            return draft
-        draft.close()
+def _lock(draft: BinaryIO) -> None:
+    with suppress(OSError):  # without locks, the touches alone show that it is live
+        fcntl.flock(draft, fcntl.LOCK_EX)
 
 
 def sync(path: Path) -> None:
@@ -93,17 +84,24 @@ class Draft:
         self, target: Path, overwrite: bool = True, create: Create = _create_empty
     ) -> None:
         self.target, self.overwrite = target, overwrite
-        self.path = target.with_name(f".{target.name}.{_NODE}-{uuid.uuid4().hex[:12]}.draft")
+        tag = uuid.uuid4().hex[:12]
+        # Until it is locked it would look dead, so it starts under a name that goes by its age.
+        unlocked, self.path = (
+            target.with_name(f".{target.name}.{node}-{tag}.draft") for node in (_NO_NODE, _NODE)
+        )
         self._ended = threading.Event()
         _open_drafts.add(self)
         try:
             with self.writing():
-                self._lock = _create_locked(self.path, create)
+                self._locked = os.fdopen(create(unlocked), "wb")
+                _lock(self._locked)
+                unlocked.rename(self.path)
             threading.Thread(target=self._keep_touching, daemon=True).start()
         except BaseException:
             self._ended.set()
-            with suppress(OSError):
-                self.path.unlink()
+            for path in (unlocked, self.path):
+                with suppress(OSError):
+                    path.unlink()
             raise
 
     def _keep_touching(self) -> None:
@@ -136,7 +134,7 @@ class Draft:
     def discard(self) -> None:
         self._ended.set()
         self.path.unlink(missing_ok=True)
-        self._lock.close()
+        self._locked.close()
         _open_drafts.discard(self)
 
 
