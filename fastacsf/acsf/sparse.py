@@ -30,11 +30,12 @@ class _Growing:
 
     def __init__(self, dtype: np.dtype, walk: Walk, per_row: int) -> None:
         self.array, self.offsets = np.empty(0, dtype), np.zeros(walk.n_rows + 1, np.int64)
-        self.space = scratch(dtype, walk.threads * _ROWS_AT_ONCE * per_row)
-        self._threads = walk.threads
+        self._threads, most_rows = walk.threads, walk.threads * _ROWS_AT_ONCE
+        self.space = scratch(dtype, most_rows * per_row + 2 * walk.threads * LEASE)
         # One call takes a whole structure, and too little space would have it walked twice.
-        if walk.n_rows > walk.threads * _ROWS_AT_ONCE:
-            self._provide(min(np.diff(walk.offsets).max() * per_row, _MOST_ROOM_AT_FIRST))
+        if walk.n_rows > most_rows:
+            room = min(np.diff(walk.offsets).max() * per_row, _MOST_ROOM_AT_FIRST)
+            self._provide(room + 2 * walk.threads * LEASE)
 
     def _provide(self, needed: int) -> None:
         if needed > len(self.space):
@@ -78,8 +79,8 @@ def gather_rows(
     walk: Walk, edges: np.ndarray, dtype: np.dtype, run: Callable[[slice, Drafts], None]
 ) -> BlockMatrix:
     """`run(rows, drafts)` runs the loop on those rows of the walk."""
-    values = _Growing(dtype, walk, _VALUES_PER_ROW)
-    blocks = _Growing(BLOCK_NUMBER, walk, _BLOCKS_PER_ROW)
+    values = _Growing(dtype, walk, min(_VALUES_PER_ROW, edges[-1]))
+    blocks = _Growing(BLOCK_NUMBER, walk, min(_BLOCKS_PER_ROW, len(edges)))
 
     def fit(rows: slice, drafts: Drafts) -> bool:
         run(rows, drafts)
