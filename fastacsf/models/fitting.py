@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from concurrent.futures import Executor
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias, overload
@@ -47,7 +48,19 @@ def _targets(
         raise InputError("stress_weight has no meaning without stress")
     given = {"force_weight": force_weight, "stress_weight": stress_weight}
     weights = {name: weight for name, weight in given.items() if weight is not None}
-    return Targets(energy, forces, stress, bool(intensive), **weights)
+    return Targets(energy, forces, stress, bool(intensive), **weights)  # type: ignore[arg-type]
+
+
+def _with_forces_unit(
+    targets: Targets, options: Options, forces_per: str | None
+) -> tuple[Targets, Options]:
+    if not targets.has_slopes:
+        if forces_per is not None:
+            raise InputError("forces_per has no meaning without forces or stress")
+        return targets, options
+    if unit := forces_per or options.length_unit:
+        return replace(targets, forces_per=unit), options
+    return targets, replace(options, assumes_angstrom=True)
 
 
 def _streamable(structures: Training) -> "StructuresLike | Inputs":
@@ -85,6 +98,7 @@ def fit(  # type: ignore[misc]
     intensive: bool = False,
     force_weight: float | None = None,
     stress_weight: float | None = None,
+    forces_per: str | None = None,
     length_unit: str | None = None,
     types: Types | None = None,
     cell: CellLike | None = None,
@@ -109,8 +123,8 @@ def fit(  # type: ignore[misc]
         `Structures` or `ase.Atoms` with labels, lazy or stored rows, or paths. The last two are
         streamed.
     energy, forces, stress
-        The names of the labels to fit, all in one unit of energy and in ångström. A stress has
-        ASE's sign, and is 3 × 3, 9 numbers, or 6 in Voigt's order.
+        The names of the labels to fit, all in one unit of energy. A stress has ASE's sign,
+        and is 3 × 3, 9 numbers, or 6 in Voigt's order.
     basis
         The most basis atoms, of all elements together. By default 4,000 to 12,000, rising with the
         number of labels.
@@ -123,6 +137,8 @@ def fit(  # type: ignore[misc]
         Fit the label `energy` as a mean over the atoms, as suits a gap.
     force_weight, stress_weight
         The weights of a force, in ångström, and of a virial. Both are 0.1 by default.
+    forces_per
+        The unit of length in the forces and stresses. By default `length_unit`, or else ångström.
     length_unit, types, cell, frames, missing, skip_bad
         As in `read`, but by default a structure that lacks a label still gives its others.
     parts, part_atoms, overwrite
@@ -139,6 +155,7 @@ def fit(  # type: ignore[misc]
     choices = Choices(kernel, basis, gamma, regularization)
     names = list(targets.names.values())
     options = Options.of(names, length_unit, types, cell=cell, frames=frames, missing=missing)
+    targets, options = _with_forces_unit(targets, options, forces_per)
     source = open_inputs(_streamable(structures), options)
     if not source.rereadable:
         raise InputError("a fit reads its input more than once, so that cannot be a pipe")
@@ -183,6 +200,8 @@ def learning_curve(
     targets = Targets(settings.get("energy"), settings.get("forces"), settings.get("stress"))
     reading = {name: settings.pop(name) for name in _READING if name in settings}
     options = Options.of(targets.names.values(), **{"missing": "nan", **reading})
+    if targets.has_slopes:
+        settings["forces_per"] = settings.get("forces_per") or options.length_unit
     everything = held(structures_of(structures), options)
     test = min(len(everything) // 5, 10_000) if test is None else test
     left = len(everything) - test

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data.structures import Structures
+from ..data.units import angstroms_per
 from ..errors import InputError, checked
 from ..readers.labels import FROM_VOIGT, label_matrix
 
@@ -46,6 +47,7 @@ class Targets:
     intensive: bool = False
     force_weight: float = 0.1
     stress_weight: float = 0.1
+    forces_per: str = "angstrom"  # the unit of length in the forces and the stress
 
     def __post_init__(self) -> None:
         if not self.names:
@@ -54,6 +56,7 @@ class Targets:
             raise InputError("energy, forces and stress take the names of labels, not their values")
         if self.intensive and self.has_slopes:
             raise InputError("an intensive target has no forces or stress")
+        angstroms_per(self.forces_per)
         for name in ("force_weight", "stress_weight"):
             vars(self)[name] = float(checked(name, getattr(self, name), "positive", ndim=0))
 
@@ -67,7 +70,9 @@ class Targets:
         return self.forces is not None or self.stress is not None
 
     def read(self, batch: Structures) -> Labels:
-        stress = _numbers(batch, self.stress, False, 9, 6)
+        """Per ångström."""
+        length = angstroms_per(self.forces_per)
+        stress = _numbers(batch, self.stress, False, 9, 6) / length**3
         if stress.shape[1] == 6:
             stress = stress[:, FROM_VOIGT]
         stress = stress.reshape(-1, 3, 3)
@@ -76,7 +81,7 @@ class Targets:
             raise batch.error(int(stray.argmax()), "it has a stress, but no periodic volume")
         stress = np.where(cellless[:, None, None], np.nan, (stress + stress.mT) / 2)
         energy = np.where(batch.sizes > 0, _numbers(batch, self.energy, False, 1)[:, 0], np.nan)
-        return Labels(energy, _numbers(batch, self.forces, True, 3), stress)
+        return Labels(energy, _numbers(batch, self.forces, True, 3) / length, stress)
 
     def counts(self, batch: Structures) -> np.ndarray:
         """How many known numbers each structure has."""

@@ -90,6 +90,7 @@ class Options:
     missing: str = "error"
     layouts: dict[str, Layout] = field(default_factory=dict)
     on_labels: Callable[[Iterable[str]], None] | None = None
+    assumes_angstrom: bool = False  # of the forces, which a file in another unit puts in doubt
 
     @classmethod
     def of(
@@ -155,6 +156,11 @@ class Options:
             raise NeedsOptionError(
                 f"its lengths are in {stated_unit}, which --length-unit {self.length_unit} "
                 "contradicts; leave that out"
+            )
+        if self.assumes_angstrom and scale != 1:
+            raise NeedsOptionError(
+                f"its lengths are in {stated_unit}, so say which unit its forces have: give "
+                f"--forces-per {stated_unit} or --forces-per angstrom (in Python, forces_per=...)"
             )
         return scale
 
