@@ -138,6 +138,8 @@ class Statistics:
     max: dict[str, np.ndarray] = field(default_factory=dict)
     descriptor: str | None = field(default=None, repr=False)
     """The JSON of the rows' descriptor, unless they came as plain arrays."""
+    center_rule: list[str] | str | None = field(default=None, repr=False)
+    """That of the feature file, if they came from one."""
 
     @classmethod
     def of(
@@ -157,6 +159,7 @@ class Statistics:
                 file,
                 statistics_version=STATISTICS_VERSION,
                 descriptor=(self.descriptor or "").encode(),
+                centers=json.dumps(self.center_rule).encode(),
                 elements=np.array(list(self.count), str),
                 count=np.array(list(self.count.values()), np.int64),
                 **tables,  # type: ignore[arg-type]
@@ -185,7 +188,7 @@ class Statistics:
             dict(zip(symbols, rows, strict=True)) for rows in (stored["count"].tolist(), *tables)
         )
         count, mean, std, low, high = fields
-        return cls(count, mean, std, low, high, descriptor)
+        return cls(count, mean, std, low, high, descriptor, json.loads(stored["centers"].item()))
 
     def check_descriptor(self, acsf: Descriptor | None, n_features: int) -> None:
         """Refuse rows of `n_features` columns, made by `acsf`, unless they hold these functions."""

@@ -6,6 +6,7 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias
@@ -21,6 +22,7 @@ from ..data.features import in_memory
 from ..data.gradients import Jacobian
 from ..data.pooling import Pooling
 from ..data.rows import ALL, Rows
+from ..data.statistics import Statistics
 from ..data.structures import Structures
 from ..errors import InputError, naming
 from . import fields
@@ -96,6 +98,8 @@ class Dataset(Rows):
                     f"{self.path} and {output.path} were made with different descriptors or "
                     "dtypes, or pooled differently"
                 )
+            if output.attributes.get("centers") != self.outputs[0].attributes.get("centers"):
+                raise InputError(f"{self.path} and {output.path} were made at different centres")
             if output.path in (earlier.path for earlier in self.outputs[:index]):
                 raise InputError(f"{output.path} is given twice")
 
@@ -134,6 +138,10 @@ class Dataset(Rows):
     def center_rule(self) -> list[str] | str | None:
         """If centres were chosen: their elements, or the name of the function that picked them."""
         return json.loads(self.outputs[0].attributes.get("centers", "null"))
+
+    def statistics(self) -> Statistics:
+        """Each element's mean, deviation, minimum and maximum in every column."""
+        return replace(super().statistics(), center_rule=self.center_rule)
 
     @property
     def n_parts(self) -> int:
