@@ -15,14 +15,14 @@ from ..data.statistics import Statistics, is_statistics
 from ..data.structures import TEXT
 from ..errors import InputError, naming
 from ..pipeline.own_inputs import is_output
-from ..readers.front import read
+from ..readers.front import gathered
 from ..store.claims import claim
 from ..store.sealing import sealed
 from .descriptors import DESCRIPTOR, files_named
-from .options import Given, overwrite, take, threads, typed
-from .reading import READING
+from .options import Given, overwrite, refuse, threads, typed
+from .reading import READING, read_usable
 from .results import Outputs
-from .rows import row_options, take_rows
+from .rows import centers_by, row_options, take_rows
 
 logger = logging.getLogger("fastacsf")
 
@@ -34,8 +34,8 @@ def _rows_like(statistics: Statistics, train: str, inputs: Sequence[str], option
         return take_rows(options, inputs)[0]
     with naming(train):
         acsf = ACSF.from_json(statistics.descriptor)
-    structures = read(inputs, options["keep"] or (), **take(options, *READING))
-    return acsf.lazy(structures, threads=options["threads"])
+    structures = gathered(read_usable(inputs, options["keep"], options, acsf))
+    return acsf.lazy(structures, centers_by(statistics.center_rule), options["threads"])
 
 
 def _take_sides(
@@ -43,6 +43,8 @@ def _take_sides(
 ) -> tuple[Statistics, Rows | None]:
     if is_statistics(train):
         statistics = Statistics.load(train)
+        if not inputs:
+            refuse([*DESCRIPTOR, *READING], "for statistics, which are already made")
         return statistics, _rows_like(statistics, train, inputs, options) if inputs else None
     sides = take_rows(options, train, inputs) if inputs else take_rows(options, train)
     return sides[0].statistics(), sides[1] if inputs else None
@@ -115,8 +117,8 @@ def check(
     """
     if not inputs and not save:
         raise InputError("give an INPUT to check, or --save to keep the statistics of TRAIN")
-    if not inputs and (outputs or typed(["count", "atoms"])):
-        raise InputError("-o, --count and --atoms have no meaning without an INPUT")
+    if not inputs and (outputs or typed(["count", "atoms", "keep"])):
+        raise InputError("-o, --count, --atoms and --keep have no meaning without an INPUT")
     sources, replace = [train, *inputs, *files_named(options)], options["overwrite"]
     results = Outputs(outputs, sources, replace, structures=True)
     if save:

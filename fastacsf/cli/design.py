@@ -8,16 +8,17 @@ import click
 
 from ..acsf.descriptor import ACSF
 from ..acsf.design.informative import METHODS
+from ..acsf.terms.families import Radial
+from ..data.elements import SYMBOLS
 from ..data.units import angstroms_per
 from ..errors import InputError
 from ..pipeline.n2p2 import FILES, export_n2p2
 from ..pipeline.own_inputs import Inherited
-from ..readers.front import iread
 from ..store.claims import check_apart, claim
 from ..store.sealing import sealed
 from .descriptors import descriptor_without_dtype, files_named, take_descriptor
 from .options import DTYPES, Given, overwrite, refuse, take, threads
-from .reading import READING, reading
+from .reading import forces_per, read_usable, reading
 
 logger = logging.getLogger("fastacsf")
 
@@ -59,8 +60,9 @@ def design(inputs: tuple[str, ...], output: str, **options: Any) -> None:
     else:
         raise InputError(f"{output}: name the file .json, or input.nn for n2p2")
     claim(path, options["overwrite"], [*inputs, *files_named(options)])
-    settings = take(options, "cutoff", "count", "method", "dtype", "threads")
-    acsf = ACSF.suggest(iread(inputs, **take(options, *READING)), **settings)
+    any_element = ACSF(SYMBOLS, [Radial(cutoff=options["cutoff"])])
+    batches = read_usable(inputs, (), dict(options), any_element)
+    acsf = ACSF.suggest(batches, **take(options, "cutoff", "count", "method", "dtype", "threads"))
     with sealed(path, options["overwrite"]) as draft, draft.writing():
         if is_n2p2:
             acsf.to_n2p2(draft.path, unit)
@@ -75,11 +77,7 @@ def design(inputs: tuple[str, ...], output: str, **options: Any) -> None:
 @click.option("-o", "--output", required=True, metavar="FOLDER", help="Where the three files go.")
 @click.option("--energy", metavar="LABEL", default="energy", show_default=True)
 @click.option("--forces", metavar="LABEL", default="forces", show_default=True, help="Or none.")
-@click.option(
-    "--forces-per",
-    metavar="UNIT",
-    help="The length unit in the input's forces. By default --length-unit, or else angstrom.",
-)
+@forces_per
 @output_unit
 @descriptor_without_dtype
 @reading
@@ -94,12 +92,12 @@ def export(inputs: tuple[str, ...], output: str, energy: str, forces: str, **opt
         check_apart(Path(output, name), [*inputs, *files_named(options)])
     unit = _unit(options, "output_unit")
     acsf = take_descriptor(options, inputs, Inherited.of(inputs))
+    labels = [energy, forces] if has_forces else [energy]
+    is_unsaid = has_forces and not (options["forces_per"] or options["length_unit"])
     export_n2p2(
         output,
         acsf,
-        iread(
-            inputs, [energy, forces] if has_forces else [energy], **{n: options[n] for n in READING}
-        ),
+        read_usable(inputs, labels, dict(options), acsf, assumes_angstrom=is_unsaid),
         length_unit=unit,
         energy=energy,
         forces=forces if has_forces else None,

@@ -16,14 +16,14 @@ from ..store.claims import claim
 from .descriptors import descriptor, files_named, take_descriptor
 from .executors import scheduling, take_executor
 from .options import group, typed
-from .reading import reading
+from .reading import forces_per, reading
 
 logger = logging.getLogger("fastacsf")
 
 MISSING_LABELS_ALLOWED = {"default_map": {"missing": "nan"}}
 MODEL_OPTIONS = (
     *("energy", "forces", "stress", "basis", "gamma", "regularization"),
-    *("kernel", "intensive", "force_weight", "stress_weight"),
+    *("kernel", "intensive", "force_weight", "stress_weight", "forces_per"),
 )
 model_options = group(
     click.option("--energy", metavar="LABEL", help="The label with one number for a structure."),
@@ -38,6 +38,7 @@ model_options = group(
     click.option("--intensive", is_flag=True, help="Fit --energy as a mean over the atoms."),
     click.option("--force-weight", type=float, help="In ångström. By default 0.1."),
     click.option("--stress-weight", type=float, help="That of a virial. By default 0.1."),
+    forces_per,
 )
 
 

@@ -11,13 +11,12 @@ from .. import plot as pictures
 from ..data.sampling import even_sample
 from ..errors import InputError, check_choice
 from ..pipeline.own_inputs import Inherited
-from ..readers.front import iread
 from ..store.claims import claim
 from ..store.sealing import sealed
 from . import kernels
 from .descriptors import descriptor, files_named, take_descriptor
-from .options import Given, overwrite, refuse, take, threads
-from .reading import READING, reading
+from .options import Given, overwrite, refuse, threads
+from .reading import READING, read_usable, reading
 from .rows import row_options, take_rows
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def coverage(inputs: tuple[str, ...], output: str, **options: Any) -> None:
     if not inputs:
         refuse(set(READING) - ({"length_unit"} if options["config"] else set()), "without an input")
     acsf = take_descriptor(options, inputs, Inherited.of(inputs))
-    batches = iread(inputs, **take(options, *READING)) if inputs else ()
+    batches = read_usable(inputs, (), options, acsf) if inputs else ()
     save_picture(pictures.coverage(acsf, even_sample(batches, _SAMPLE_ATOMS)), output)
 
 

@@ -10,12 +10,12 @@ from ..models.fitting import learning_curve
 from ..models.model import load_model
 from ..models.targets import Targets
 from ..pipeline.own_inputs import Inherited
-from ..readers.front import read
+from ..readers.front import gathered
 from .descriptors import descriptor, take_descriptor
 from .fit import MISSING_LABELS_ALLOWED, MODEL_OPTIONS, model_options
 from .options import overwrite, take, threads
 from .plot import claim_picture, picture, plot, save_picture
-from .reading import READING, reading
+from .reading import read_usable, reading
 
 _inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 
@@ -31,7 +31,8 @@ def parity(model_file: str, inputs: tuple[str, ...], output: str, **options: Any
     """A model's predictions against the labels of the inputs."""
     claim_picture(output, [model_file, *inputs], options)
     model = load_model(model_file)
-    structures = read(inputs, model.targets.names.values(), **take(options, *READING))
+    labels = model.targets.names.values()
+    structures = gathered(read_usable(inputs, labels, options, model.acsf, model.check_elements))
     save_picture(pictures.parity(model, structures, options["threads"]), output)
 
 
@@ -58,7 +59,12 @@ def curve(inputs: tuple[str, ...], output: str, sizes: str | None, **options: An
     wanted = None if sizes is None else _sizes(sizes)
     acsf = take_descriptor(options, inputs, Inherited.of(inputs))
     targets = Targets(options["energy"], options["forces"], options["stress"])
-    structures = read(inputs, targets.names.values(), **take(options, *READING))
+    options["forces_per"] = options["forces_per"] or (
+        options["length_unit"] if targets.has_slopes else None
+    )
+    is_unsaid = targets.has_slopes and options["forces_per"] is None
+    labels = targets.names.values()
+    structures = gathered(read_usable(inputs, labels, options, acsf, assumes_angstrom=is_unsaid))
     errors = learning_curve(
         acsf, structures, wanted, **take(options, *MODEL_OPTIONS, "test", "threads")
     )

@@ -9,11 +9,10 @@ import numpy as np
 from ..data.structures import Structures
 from ..errors import InputError
 from ..models.model import Model, load_model
-from ..readers.front import iread
 from ..writers.front import write
 from .descriptors import files_named
-from .options import overwrite, take, threads
-from .reading import READING, reading
+from .options import overwrite, threads
+from .reading import read_usable, reading
 from .results import Outputs
 
 _PREDICTED = ("energy", "uncertainty", "forces", "stress")
@@ -89,7 +88,7 @@ def predict(
     model, pieces = load_model(model_file), []
 
     def tabulated() -> Iterator[Structures]:
-        batches = iread(inputs, options["keep"] or (), **take(options, *READING))
+        batches = read_usable(inputs, options["keep"], options, model.acsf, model.check_elements)
         for batch in _predicted(model, batches, options["threads"]):
             if wants_table:
                 pieces.append(_columns(batch))

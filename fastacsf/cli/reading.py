@@ -1,18 +1,20 @@
 """The options that say how structures are read. Every command that reads them has all."""
 
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import click
 
-from ..readers.options import MISSING
-
-Command = TypeVar("Command", bound=Callable[..., object])
+from ..acsf.descriptor import ACSF
+from ..data.structures import Structures
+from ..readers.front import BATCH_ATOMS, Check, good_batches, rebatched
+from ..readers.options import MISSING, Keep, Options
+from .options import Given, group
 
 READING = ("length_unit", "types", "cell", "frames", "missing", "skip_bad")
 """The options' names, which are keywords of `iread`."""
 
-_OPTIONS = (
+reading = group(
     click.option(
         "--length-unit", metavar="UNIT", help="angstrom, bohr, nm or pm, for files that state none."
     ),
@@ -33,9 +35,30 @@ _OPTIONS = (
     ),
     click.option("--skip-bad", is_flag=True, help="Go on past a bad structure, and record it."),
 )
+forces_per = click.option(
+    "--forces-per",
+    metavar="UNIT",
+    help="The length unit in the input's forces. By default --length-unit, or else angstrom.",
+)
 
 
-def reading(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+def read_usable(
+    inputs: Sequence[str],
+    keep: Keep | None,
+    given: Given,
+    acsf: ACSF,
+    *checks: Check,
+    assumes_angstrom: bool = False,
+) -> Iterator[Structures]:
+    """By the reading options. `--skip-bad` also skips what the descriptor or a check refuses."""
+
+    def check(batch: Structures) -> None:
+        batch.check()
+        if given["skip_bad"]:  # otherwise the work itself finds the fault
+            for each in checks:
+                each(batch)
+            acsf.engine.walk(batch, None, given.get("threads")).count_neighbors()
+
+    options = Options.of(keep, **{name: given[name] for name in READING if name != "skip_bad"})
+    options = replace(options, assumes_angstrom=assumes_angstrom)
+    return rebatched(good_batches(inputs, options, given["skip_bad"], check), BATCH_ATOMS)

@@ -110,7 +110,8 @@ class Model:
             )
         return "\n".join(lines)
 
-    def _check_elements(self, structures: Structures) -> None:
+    def check_elements(self, structures: Structures) -> None:
+        """Raise a `StructureError` for an element that the fit never saw."""
         is_known = np.zeros(len(SYMBOLS), bool)
         is_known[[each.number for each in self.problem.basis.elements]] = True
         if not (known := is_known[structures.numbers]).all():
@@ -182,7 +183,7 @@ class Model:
             By default, all that the job is allowed.
         """
         batch = as_structures(structures_of(structures))
-        self._check_elements(batch)
+        self.check_elements(batch)
         results = self._by_batch(self._evaluate, batch, threads)
         joined = Labels(*map(np.concatenate, zip(*results, strict=True)))
         return Prediction(joined, partial(self._uncertainty, batch, threads))

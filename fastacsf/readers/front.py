@@ -99,7 +99,7 @@ def _extend(wholes: dict[str, np.ndarray], arrays: dict[str, np.ndarray]) -> Non
         whole[start:] = values
 
 
-def _gathered(batches: Iterable[Structures]) -> Structures:
+def gathered(batches: Iterable[Structures]) -> Structures:
     """Like `concatenate`, but the arrays grow in place, so that memory never holds them twice."""
     geometry: dict[str, np.ndarray] = {}
     per_structure: dict[str, np.ndarray] = {}
@@ -113,6 +113,14 @@ def _gathered(batches: Iterable[Structures]) -> Structures:
     numbers, positions, sizes, *others = geometry.values()
     offsets = offsets_from(sizes)
     return Structures.unchecked(numbers, positions, offsets, *others, per_structure, per_atom)
+
+
+def good_batches(
+    inputs: Inputs, options: Options, skip_bad: SkipBad, check: Check = Structures.check
+) -> Iterator[Structures]:
+    sources = find_sources(inputs)
+    check_types_apply(sources, options)
+    return _good(checked(read_input(sources, options), check), skip_bad)
 
 
 def iread(
@@ -155,9 +163,7 @@ def iread(
     options = Options.of(keep, length_unit, types, cell=cell, frames=frames, missing=missing)
     if batch_atoms < 1:
         raise InputError(f"batch_atoms must be at least 1, not {batch_atoms}")
-    sources = find_sources(inputs)
-    check_types_apply(sources, options)
-    return rebatched(_good(checked(read_input(sources, options)), skip_bad), batch_atoms)
+    return rebatched(good_batches(inputs, options, skip_bad), batch_atoms)
 
 
 def read(
@@ -182,7 +188,7 @@ def read(
         missing=missing,
         skip_bad=skip_bad,
     )
-    return _gathered(batches)
+    return gathered(batches)
 
 
 def labels_in(
