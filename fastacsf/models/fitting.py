@@ -11,8 +11,9 @@ from typing import Any, TypeAlias, overload
 import numpy as np
 
 from ..acsf.descriptor import ACSF
+from ..data.ragged import owner_of
 from ..data.rows import Rows
-from ..data.structures import StructuresLike
+from ..data.structures import Structures, StructuresLike
 from ..errors import InputError
 from ..pipeline.inputs import open_inputs
 from ..pipeline.scheduling import Schedule, Shard
@@ -178,6 +179,12 @@ def fit(  # type: ignore[misc]
         return fit_in_parts(job, schedule, part_atoms)
 
 
+def _first_with_each_element(structures: Structures) -> np.ndarray:
+    """A mask of the structures that every training set needs, to know the test set's elements."""
+    _, atoms = np.unique(structures.numbers, return_index=True)
+    return np.isin(np.arange(len(structures)), owner_of(structures.offsets, atoms))
+
+
 def learning_curve(
     acsf: ACSF,
     structures: "StructuresLike | Rows",
@@ -212,6 +219,7 @@ def learning_curve(
             f"{wanted}, each of at least 2"
         )
     order = np.random.default_rng(0).permutation(len(everything))
+    order = order[np.argsort(~_first_with_each_element(everything[order]), kind="stable")]
     unseen, curve = everything[order[left:]], {}
     for size in wanted:
         model = fit(acsf, everything[order[:size]], **settings)

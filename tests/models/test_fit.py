@@ -9,9 +9,11 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
 import fastacsf as fa
+from fastacsf.data.units import BOHR
 from fastacsf.models.survey import Survey, keys
 from fastacsf.models.targets import Targets
 
+from ..samples import QM9, ROOT
 from .conftest import FIXED, LABELS, METALS, ORGANIC, alloy, assert_same_model, with_emt
 
 pytestmark = pytest.mark.slow
@@ -302,3 +304,26 @@ def test_a_model_takes_the_rows_that_a_fit_takes(alloys, fixed_model):
     rows = METALS.lazy(alloys[90:])
     assert fixed_model.errors(rows) == fixed_model.errors(alloys[90:])
     assert np.array_equal(fixed_model.predict(rows).forces, fixed_model.predict(alloys[90:]).forces)
+
+
+def test_forces_in_another_unit_of_length(tmp_path):
+    frames = fa.read(ROOT / "examples/cuau_md.xyz", "energy,forces")[:12]
+    acsf, job = fa.ACSF.smith(["Cu", "Au"]), {"energy": "energy", "forces": "forces", **FIXED}
+    per_bohr = relabelled(frames, forces=frames.atom_properties["forces"] * BOHR)
+    fa.write(tmp_path / "input.data", per_bohr, length_unit="bohr")
+    fa.fit(acsf, tmp_path / "input.data", length_unit="bohr", **job).save(tmp_path / "m.h5")
+    model, expected = fa.load_model(tmp_path / "m.h5"), fa.fit(acsf, frames, **job)
+    assert np.allclose(model.predict(frames).forces, expected.predict(frames).forces, atol=1e-3)
+    errors = model.errors(per_bohr)["forces"], expected.errors(frames)["forces"]
+    assert errors[0].mae == pytest.approx(errors[1].mae, rel=0.01)
+
+    header = "2\nProperties=species:S:1:pos:R:3:forces:R:3 energy=1 units=bohr\n"
+    (tmp_path / "a.xyz").write_text(header + "Cu 0 0 0 1 0 0\nCu 4 0 0 -1 0 0\n")
+    with pytest.raises(fa.InputError, match="--forces-per bohr or"):
+        fa.fit(acsf, tmp_path / "a.xyz", skip_bad=True, **job)
+
+
+def test_a_learning_curve_trains_on_a_rare_element():
+    molecules = fa.read(QM9, "U0")
+    curve = fa.learning_curve(fa.ACSF.smith(list("HCNOF")), molecules, [20], energy="U0", **FIXED)
+    assert curve[20]["energy"].numbers == 40
