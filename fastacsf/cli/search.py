@@ -12,7 +12,7 @@ from ..pipeline.progress import Progress
 from ..pipeline.search import search_in_parts
 from ..similarity import search
 from ..similarity.kernels import Kernel
-from ..similarity.search.duplicates import COPIES, groups_of
+from ..similarity.search.duplicates import COPIES, copy_threshold, groups_of
 from ..similarity.search.results import Duplicates, Neighbors
 from ..similarity.sources import Environments
 from . import options as shared
@@ -174,9 +174,7 @@ def nearest(first: str, second: str | None, output: tuple[str, ...], **options: 
 @click.option(
     "--threshold",
     type=float,
-    default=COPIES,
-    show_default=True,
-    help="The similarity from which two structures are copies.",
+    help=f"The similarity from which two structures are copies. By default {COPIES}.",
 )
 @_shortlist
 @_outputs("name.xyz for the kept structures, or folder/ for parts that resume")
@@ -188,6 +186,7 @@ def unique(first: str, second: str | None, output: tuple[str, ...], **options: A
     Each INPUT is a feature file, or structures for a descriptor.
     """
     kernel, inputs = take_kernel(options, "best-match"), inputs_named(options, first, second)
+    options["threshold"] = copy_threshold(kernel, options["threshold"])
     outputs = Outputs(output, inputs, options["overwrite"], structures=True, parts=True)
     X, Y, pairs = _search(kernel, (first, second), outputs, options)
     kept, groups = groups_of(pairs.indices, pairs.similarities, len(X), symmetric=Y is None)

@@ -179,12 +179,20 @@ def groups_of(
     return np.flatnonzero(groups < 0), groups
 
 
+def copy_threshold(kernel: Kernel, given: float | None) -> float:
+    if given is None and not kernel.normalize:
+        raise InputError("a kernel that is not normalised needs a threshold of its own")
+    if given is not None and given > 1 and kernel.normalize:
+        raise InputError(f"a normalised kernel is at most 1, so nothing would reach {given:g}")
+    return COPIES if given is None else given
+
+
 def unique(
     kernel: Kernel | None,
     X: Collection,
     Y: Collection | None = None,
     *,
-    threshold: float = COPIES,
+    threshold: float | None = None,
     shortlist: int | None = None,
     threads: int | None = None,
     advance: Advance = None,
@@ -195,9 +203,11 @@ def unique(
     it. So a chain of small steps, as in a trajectory, does not collapse to one structure.
 
     With Y, keep instead those structures of X that copy none of Y: a test set without its leaks.
-    A `kernel` of None is best match. The other parameters are those of `near_duplicates`.
+    A `kernel` of None is best match, and a normalised kernel's `threshold` is by default 0.9999.
+    The other parameters are those of `near_duplicates`.
     """
     comparison = Comparison(kernel or BestMatchKernel(), X, Y, threads)
+    threshold = copy_threshold(comparison.kernel, threshold)
     side, pairs = comparison.left, ClosePairs(comparison, threshold).find(shortlist, advance)
     kept, groups = groups_of(pairs.indices, pairs.similarities, len(side), comparison.symmetric)
     return Unique(kept, side.ids(kept), groups).noting(side.atoms(kept), pairs.recall)
