@@ -1,6 +1,7 @@
 """Where a search's results go: a table, the chosen structures, and a folder of parts."""
 
 import csv
+import logging
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -14,9 +15,12 @@ from ..pipeline.scheduling import is_folder
 from ..store.claims import check_apart, claim
 from ..store.sealing import sealed
 from ..writers.front import write
+from .options import refuse
+
+logger = logging.getLogger("fastacsf")
 
 _TABLES = ".tsv", ".csv", ".txt"
-_STRUCTURES = ".xyz", ".extxyz", ".data"
+_STRUCTURES = ".xyz", ".extxyz"
 _LINES = 1 << 16  # that are turned to text at a time
 
 
@@ -30,10 +34,8 @@ def _cells(column: np.ndarray) -> Iterable[object]:
 
 
 def _write_table(columns: Mapping[str, np.ndarray], stream: TextIO, delimiter: str) -> None:
-    table, flat = (
-        csv.writer(stream, delimiter=delimiter, lineterminator="\n"),
-        list(columns.values()),
-    )
+    table = csv.writer(stream, delimiter=delimiter, lineterminator="\n")
+    flat = list(columns.values())
     table.writerow(columns)
     for at in range(0, len(flat[0]), _LINES):
         table.writerows(zip(*(_cells(column[at : at + _LINES]) for column in flat), strict=True))
@@ -73,8 +75,10 @@ class Outputs:
 
     def check_source(self, rows: Rows) -> None:
         """Refuse now, and not after the search, if the structures cannot be had."""
-        if self.structures:
-            rows.structures(slice(0, 0))
+        if not self.structures:
+            refuse(["keep"], "unless structures are written")
+        elif not rows.structures(slice(0, 0)).label_layout():
+            logger.info("%s gets no labels; --keep carries them along", self.structures)
 
     def write_structures(self, rows: Rows, indices: np.ndarray) -> None:
         if self.structures:

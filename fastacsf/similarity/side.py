@@ -110,7 +110,8 @@ class Side:
         if not self.sizes.all():
             raise InputError(
                 f"{self.describe(self.sizes.argmin())} has no atoms, or none of the chosen "
-                "centres. Compare atoms with --atoms, or leave such structures out"
+                "centres. Leave such structures out, or compare atoms, as select and nearest do "
+                "with --atoms"
             )
         if self.sizes.max(initial=0) > MAX_ATOMS and not setup.by_means:
             largest = self.describe(self.sizes.argmax())
