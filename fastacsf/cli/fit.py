@@ -61,6 +61,9 @@ def fit(inputs: tuple[str, ...], output: str, parts: str | None, **options: Any)
     began, overwrite = time.monotonic(), options["overwrite"]
     if is_folder(output):
         raise InputError(f"a model is one file, such as model.h5, but {output} names a folder")
+    if options["shard"] and Path(output).exists():
+        # Replacing it in the last call would take --overwrite, which discards the shards' sums.
+        raise InputError(f"{output} exists, and a shard cannot overwrite; move it away first")
     beside = f"{output}.parts"
     if parts is None and (
         typed(["shard", "executor", "scheduler", "part_atoms"]) or Path(beside).is_dir()

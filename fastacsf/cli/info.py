@@ -95,10 +95,9 @@ def _describe_structures(inputs: tuple[str, ...], options: Given) -> Report:
     acsf = take_descriptor(options, inputs, inherited)
     if absent := [symbol for symbol in present if symbol not in acsf.species]:
         report["warning"] = f"the descriptor does not cover {', '.join(absent)}"
-    covered = [
-        np.isin(one.numbers, [SYMBOLS.index(s) for s in absent]).sum() == 0 for one in sample
-    ]
-    return report | _output_sizes(acsf, sample[np.array(covered, bool)], census.elements.sum())
+    foreign = [SYMBOLS.index(symbol) for symbol in absent]
+    covered = sample[np.array([not np.isin(one.numbers, foreign).any() for one in sample], bool)]
+    return report | (_output_sizes(acsf, covered, census.elements.sum()) if len(covered) else {})
 
 
 def _describe_features(data: Dataset) -> Report:

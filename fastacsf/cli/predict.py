@@ -20,6 +20,8 @@ _VOIGT = {"xx": (0, 0), "yy": (1, 1), "zz": (2, 2), "yz": (1, 2), "xz": (0, 2), 
 
 
 def _kept(labels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    if clashes := [name for name in _PREDICTED if {name, f"reference_{name}"} <= labels.keys()]:
+        raise InputError(f"a kept {clashes[0]} becomes reference_{clashes[0]}, so keep only one")
     return {f"reference_{n}" if n in _PREDICTED else n: values for n, values in labels.items()}
 
 

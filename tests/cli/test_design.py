@@ -1,30 +1,12 @@
-import csv
-import io
-
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import fastacsf as fa
-from fastacsf.cli import command
 from fastacsf.data.units import BOHR
 
 from ..samples import ROOT, assert_close
 
 TRAJECTORY = ROOT / "examples/cuau_md.xyz"
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch):
-    """In this process. It gives the table that is printed."""
-    monkeypatch.chdir(tmp_path)
-
-    def invoke(*arguments):
-        done = CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
-        assert done.exit_code == 0, done.output
-        return list(csv.DictReader(io.StringIO(done.stdout), delimiter="\t"))
-
-    return invoke
 
 
 @pytest.mark.slow
