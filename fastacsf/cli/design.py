@@ -17,12 +17,11 @@ from ..pipeline.own_inputs import Inherited
 from ..store.claims import check_apart, claim
 from ..store.sealing import sealed
 from .descriptors import descriptor_without_dtype, files_named, take_descriptor
-from .options import DTYPES, Given, overwrite, refuse, take, threads
+from .options import DTYPES, Given, inputs_argument, overwrite, refuse, take, threads
 from .reading import forces_per, read_usable, reading
 
 logger = logging.getLogger("fastacsf")
 
-inputs_argument = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 output_unit = click.option(
     "--output-unit",
     metavar="UNIT",

@@ -14,6 +14,7 @@ from ..pipeline.summary import Summary
 from ..store.claims import check_apart
 from .descriptors import descriptor, files_named, take_descriptor
 from .executors import scheduling, take_executor
+from .options import inputs_argument
 from .reading import reading
 
 logger = logging.getLogger("fastacsf")
@@ -31,7 +32,7 @@ def _remarks(done: Summary) -> str:
 
 
 @click.command()
-@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@inputs_argument
 @click.option(
     "-o",
     "--output",

@@ -15,7 +15,7 @@ from ..pipeline.scheduling import is_folder
 from ..store.claims import claim
 from .descriptors import descriptor, files_named, take_descriptor
 from .executors import scheduling, take_executor
-from .options import group, typed
+from .options import group, inputs_argument, typed
 from .reading import forces_per, reading
 
 logger = logging.getLogger("fastacsf")
@@ -43,7 +43,7 @@ model_options = group(
 
 
 @click.command(context_settings=MISSING_LABELS_ALLOWED)
-@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@inputs_argument
 @click.option("-o", "--output", required=True, metavar="MODEL", help="The model's file, name.h5.")
 @model_options
 @descriptor

@@ -45,3 +45,4 @@ overwrite = click.option("--overwrite", is_flag=True, help="Replace an existing 
 threads = click.option(
     "--threads", type=int, metavar="N", help="By default, all that the job is allowed."
 )
+inputs_argument = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")

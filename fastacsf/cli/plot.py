@@ -15,7 +15,7 @@ from ..store.claims import claim
 from ..store.sealing import sealed
 from . import kernels
 from .descriptors import descriptor, files_named, take_descriptor
-from .options import Given, overwrite, refuse, threads
+from .options import Given, inputs_argument, overwrite, refuse, threads
 from .reading import READING, read_usable, reading
 from .rows import row_options, take_rows
 
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 picture = click.option(
     "-o", "--output", required=True, metavar="PICTURE", help="A .png, .svg or .pdf file."
 )
-_inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 _SAMPLE_ATOMS = 200_000
 
 
@@ -62,7 +61,7 @@ def coverage(inputs: tuple[str, ...], output: str, **options: Any) -> None:
 
 
 @plot.command("features")
-@_inputs
+@inputs_argument
 @picture
 @click.option("--index", type=int, default=0, show_default=True, help="Which structure.")
 @row_options
@@ -78,7 +77,7 @@ def heat_map(inputs: tuple[str, ...], output: str, index: int, **options: Any) -
 
 
 @plot.command("map")
-@_inputs
+@inputs_argument
 @picture
 @click.option("--color", metavar="LABEL", help="A label to colour the points by.")
 @click.option(

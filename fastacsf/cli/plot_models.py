@@ -13,16 +13,14 @@ from ..pipeline.own_inputs import Inherited
 from ..readers.front import gathered
 from .descriptors import descriptor, take_descriptor
 from .fit import MISSING_LABELS_ALLOWED, MODEL_OPTIONS, model_options
-from .options import overwrite, take, threads
+from .options import inputs_argument, overwrite, take, threads
 from .plot import claim_picture, picture, plot, save_picture
 from .reading import read_usable, reading
-
-_inputs = click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
 
 
 @plot.command(context_settings=MISSING_LABELS_ALLOWED)
 @click.argument("model_file", metavar="MODEL")
-@_inputs
+@inputs_argument
 @picture
 @reading
 @threads
@@ -44,7 +42,7 @@ def _sizes(text: str) -> list[int]:
 
 
 @plot.command("learning-curve", context_settings=MISSING_LABELS_ALLOWED)
-@_inputs
+@inputs_argument
 @picture
 @click.option("--sizes", metavar="100,300,1000", help="Of the training sets. By default four.")
 @click.option("--test", type=int, metavar="N", help="How many to set aside. By default a fifth.")

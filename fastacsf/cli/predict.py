@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..models.model import Model, load_model
 from ..writers.front import write
 from .descriptors import files_named
-from .options import overwrite, threads
+from .options import inputs_argument, overwrite, threads
 from .reading import read_usable, reading
 from .results import Outputs
 
@@ -66,7 +66,7 @@ def _joined(pieces: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
 
 @click.command()
 @click.argument("model_file", metavar="MODEL")
-@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@inputs_argument
 @click.option(
     "-o",
     "--output",

@@ -1,19 +1,16 @@
 """A fit whose sums are made in parts, so that it resumes, shards and runs on an executor."""
 
-import operator
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import SupportsIndex
 
 import numpy as np
 
 from ..data.checksums import checksum
-from ..errors import InputError
 from ..pipeline.inputs import Part
 from ..pipeline.progress import Progress
-from ..pipeline.scheduling import Schedule
+from ..pipeline.scheduling import Schedule, checked_part_atoms
 from ..store.claims import check_space
 from ..store.manifest import Json, Run
 from ..store.parts import StoredOutput
@@ -34,9 +31,7 @@ def _part_atoms(job: Job, given: int | None) -> int:
     if given is None:
         fewest = _FEWEST_ATOMS if job.targets.forces is None else _FEWEST_ATOMS_WITH_FORCES
         return max(fewest, sum(job.source.atoms_by_source) // _MOST_PARTS)
-    if not isinstance(given, SupportsIndex) or given < 1:
-        raise InputError(f"part_atoms must be a whole number of at least 1, not {given!r}")
-    return operator.index(given)
+    return checked_part_atoms(given)
 
 
 def _write_setup(setup: Setup, folder: Path) -> str:

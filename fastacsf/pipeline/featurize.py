@@ -2,14 +2,12 @@
 
 import json
 import logging
-import operator
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import SupportsIndex
 
 from ..acsf.descriptor import ACSF
 from ..data.structures import Structures, StructuresLike, snapshots
@@ -23,7 +21,7 @@ from .inputs import Input, Part, open_inputs
 from .own_inputs import Inherited, as_in_folder, label_layouts, origins
 from .progress import Progress
 from .recipe import JobCenters, Recipe
-from .scheduling import Schedule, Shard
+from .scheduling import Schedule, Shard, checked_part_atoms
 from .sizing import check_fits
 from .stream import Output, good_items, stream
 from .summary import Summary, nothing_left
@@ -40,9 +38,7 @@ _MOST_STREAM_TASKS = 64  # each has to read its way to its first part
 
 def _part_atoms(recipe: Recipe, total_atoms: int, given: int | None) -> int:
     if given is not None:
-        if not isinstance(given, SupportsIndex) or given < 1:
-            raise InputError(f"part_atoms must be a whole number of at least 1, not {given!r}")
-        return operator.index(given)
+        return checked_part_atoms(given)
     per_atom = recipe.typical_row_bytes * (_JACOBIAN_ROWS if recipe.derivatives else 1)
     smallest = min(_SMALLEST_PART // per_atom, _MOST_ATOMS_IN_SMALL_PART)
     return max(1, smallest, min(total_atoms // _WANTED_PARTS, _LARGEST_PART // per_atom))
@@ -196,7 +192,8 @@ def featurize(
         Go on past a bad structure, and list it in the output.
     centers
         The atoms that get a row: element symbols, or a function from a batch of `Structures` to a
-        mask over its atoms. A structure must get the same centres whatever batch it is in.
+        mask over its atoms. A structure must get the same centres whatever batch it is in, and
+        several threads may call the function at once.
     sparse
         Store only the blocks that each atom has.
     pool, by_element

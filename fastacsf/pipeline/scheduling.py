@@ -5,13 +5,14 @@ Every long job goes through a `Schedule`. The engines behind an executor are oth
 
 import logging
 import math
+import operator
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor, as_completed
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import SupportsIndex, TypeAlias, TypeVar
 
 from ..errors import InputError
 from ..runtime.threads import default_threads, resolve_threads
@@ -35,6 +36,12 @@ def is_folder(output: str | PathLike[str]) -> bool:
     if path.exists() and not path.is_dir() and not os.fspath(output).endswith(os.sep):
         return False
     return os.fspath(output).endswith(os.sep) or path.is_dir() or not path.suffix
+
+
+def checked_part_atoms(given: object) -> int:
+    if not isinstance(given, SupportsIndex) or operator.index(given) < 1:
+        raise InputError(f"part_atoms must be a whole number of at least 1, not {given!r}")
+    return operator.index(given)
 
 
 def _parse_shard(shard: Shard) -> tuple[int, int]:

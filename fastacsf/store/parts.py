@@ -44,6 +44,9 @@ class Handles:
     """The files that were used last. Safe between threads, and after a fork or a pickle."""
 
     def __init__(self) -> None:
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
         self._open: OrderedDict[Place, SealedFile] = OrderedDict()
         self._process, self._lock = os.getpid(), threading.RLock()
 
@@ -53,7 +56,7 @@ class Handles:
     @contextmanager
     def using(self, place: Place, stamp: Attributes) -> Iterator[SealedFile]:
         if self._process != os.getpid():
-            Handles.__init__(self)
+            self._start_afresh()
         with self._lock, reading(place):
             if place not in self._open:
                 if len(self._open) >= _MOST_OPEN:
@@ -63,7 +66,7 @@ class Handles:
             yield self._open[place]
 
     def close(self) -> None:
-        Handles.__init__(self)  # each file closes with its last user
+        self._start_afresh()  # each file closes with its last user
 
 
 class StoredArray:

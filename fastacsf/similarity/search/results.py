@@ -18,12 +18,8 @@ def pair_table(
     first: np.ndarray, second: np.ndarray, values: np.ndarray, squares: np.ndarray
 ) -> np.ndarray:
     table = np.empty(values.shape, PAIR)
-    table["first"], table["second"], table["value"], table["square"] = (
-        first,
-        second,
-        values,
-        squares,
-    )
+    table["first"], table["second"] = first, second
+    table["value"], table["square"] = values, squares
     return table
 
 
