@@ -70,8 +70,8 @@ def test_options_that_would_mislead_are_refused(run, acsf, qm9, job, message):
         run(*job)
 
 
-def test_predict_never_puts_two_labels_under_one_name(run, acsf, qm9):
+def test_predict_never_puts_two_labels_under_one_name(run, acsf):
     fa.fit(acsf, fa.read(QM9, "U0")[:30], "U0", basis=20).save("model.h5")
-    fa.write("a.xyz", qm9[:1].replace(properties={"energy": [1], "reference_energy": [2]}))
+    Path("a.xyz").write_text("1\nenergy=1 reference_energy=2\nH 0 0 0\n")
     with pytest.raises(fa.InputError, match="reference_energy"):
         run("predict", "model.h5", "a.xyz", "--keep", "energy,reference_energy")
