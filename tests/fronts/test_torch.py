@@ -202,6 +202,19 @@ def test_checkpoints_and_inference_mode(model):
         assert model.energy(*model.geometry) == energy
 
 
+def test_stress_of_positions_that_were_made_from_the_cell():
+    crystal, describe = samples.crystal(), front.SymmetryFunctions(ACSF)
+    cell = torch.tensor(crystal.cell.array, requires_grad=True)
+    positions = torch.tensor(crystal.get_scaled_positions(wrap=False)) @ cell
+    rows = describe(crystal.numbers, positions, cells=cell)
+    expected = ACSF.vjp(crystal, np.ones(rows.shape)).strain[0] / crystal.get_volume()
+    stress = front.forces_and_stress(rows, positions, cell).stress
+    assert np.allclose(stress.numpy(), expected)
+    free = positions.detach().requires_grad_()
+    with pytest.raises(fa.InputError, match="and these cells"):
+        front.forces_and_stress(describe(crystal.numbers, free), free, cell)
+
+
 def test_stress_is_the_slope_by_a_strain(model):
     positions, cells = model.geometry
     owners = torch.repeat_interleave(model.offsets.diff())
