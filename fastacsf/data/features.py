@@ -75,7 +75,9 @@ class Features(Rows):
 
     @values.setter
     def values(self, values: np.ndarray) -> None:
-        self._adopt(values, self._catalog)
+        values = Features(values, self.offsets).values  # compiled loops trust its shape
+        same_columns = values.shape[1] == self.n_features
+        self._adopt(values, self._catalog if same_columns else self._catalog._replace(acsf=None))
 
     @property
     def nbytes(self) -> int:

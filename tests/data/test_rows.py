@@ -150,3 +150,11 @@ def test_a_large_structure_pools_to_the_same_bits_on_any_threads():
     assert np.array_equal(pooled, rows.pool("mean", 2, by_element=True))
     samples.assert_close(pooled[2, :70], values[4:8000:2].mean(axis=0))
     assert not pooled[1].any()
+
+
+def test_assigned_values_must_fit_the_rows(acsf, qm9):
+    rows = acsf.compute(qm9[:3])
+    with pytest.raises(fa.InputError, match="offsets must rise"):
+        rows.values = rows.values[1:]
+    rows.values = rows.values[:, :5]
+    assert rows.acsf is None and rows.pool().shape == (3, 5)
