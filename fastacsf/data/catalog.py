@@ -53,9 +53,13 @@ def depends_on_center(acsf: Descriptor | None) -> bool:
     return acsf is not None and any(term.center is not None for term in acsf.terms)
 
 
-def meaning_of(acsf: Descriptor | None, pooling: Pooling | None) -> Hashable | None:
+def meaning_of(
+    acsf: Descriptor | None, pooling: Pooling | None, is_standardized: bool = False
+) -> Hashable | None:
     """Equal for two collections exactly if their columns are the same functions."""
-    return None if acsf is None else (acsf.species, acsf.terms, acsf.pair_order, pooling)
+    if acsf is None:
+        return None
+    return acsf.species, acsf.terms, acsf.pair_order, pooling, is_standardized
 
 
 def joined_labels(each: Sequence[Labels]) -> dict[str, np.ndarray]:
@@ -79,6 +83,7 @@ class Catalog(NamedTuple):
     atom_properties: Labels = {}  # noqa: RUF012
     acsf: Descriptor | None = None
     pooling: Pooling | None = None
+    is_standardized: bool = False
 
     @classmethod
     def of(
@@ -131,10 +136,11 @@ class Catalog(NamedTuple):
         if len(each) == 1:
             return each[0]
         makers = {id(one.acsf): one.acsf for one in each}.values()
-        poolings = {one.pooling for one in each}
-        if len({meaning_of(acsf, None) for acsf in makers} - {None}) > 1 or len(poolings) > 1:
+        forms = {(one.pooling, one.is_standardized) for one in each}
+        if len({meaning_of(acsf, None) for acsf in makers} - {None}) > 1 or len(forms) > 1:
             raise InputError(
-                "these rows were made with different descriptors, or pooled differently"
+                "these rows were made with different descriptors, or pooled or standardised "
+                "differently"
             )
 
         def joined(field: str) -> np.ndarray | None:
@@ -151,4 +157,5 @@ class Catalog(NamedTuple):
             joined_labels([one.atom_properties for one in each]),
             None if any(acsf is None for acsf in makers) else each[0].acsf,
             each[0].pooling,
+            each[0].is_standardized,
         )

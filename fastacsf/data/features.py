@@ -106,7 +106,7 @@ class Features(Rows):
         statistics = statistics or self.statistics()
         statistics.check_descriptor(self.acsf, self.n_features)
         scaled = statistics.standardize(self._values, known_numbers(self.numbers))
-        return Features.of(scaled, self._catalog)
+        return Features.of(scaled, self._catalog._replace(is_standardized=True))
 
 
 class SparseFeatures(Rows):

@@ -114,7 +114,7 @@ class Rows(ABC):
     @property
     def meaning(self) -> Hashable | None:
         """Equal for two collections exactly if their rows can be compared. None if unknown."""
-        return meaning_of(self.acsf, self.pooling)
+        return meaning_of(self.acsf, self.pooling, self.catalog.is_standardized)
 
     @property
     def depends_on_center(self) -> bool:

@@ -72,7 +72,7 @@ class Standardized(Rows):
 
     @property
     def catalog(self) -> Catalog:
-        return self._rows.catalog
+        return self._rows.catalog._replace(is_standardized=True)
 
     @cached_property
     def fingerprint(self) -> int:

@@ -38,7 +38,7 @@ def _check_comparable(sources: dict[str, Source]) -> None:
     if None not in (left.meaning, right.meaning) and left.meaning != right.meaning:
         raise InputError(
             f"{one} (from {left.ids[0]}) and {other} (from {right.ids[0]}) were made with "
-            "different descriptors, or pooled differently"
+            "different descriptors, or pooled or standardised differently"
         )
 
 

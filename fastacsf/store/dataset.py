@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -128,6 +128,10 @@ class Dataset(Rows):
     @property
     def pooling(self) -> Pooling | None:
         return self._described[1]
+
+    @property
+    def meaning(self) -> Hashable | None:
+        return meaning_of(*self._described)  # without reading the catalog
 
     @property
     def pooled(self) -> str | None:

@@ -158,3 +158,13 @@ def test_assigned_values_must_fit_the_rows(acsf, qm9):
         rows.values = rows.values[1:]
     rows.values = rows.values[:, :5]
     assert rows.acsf is None and rows.pool().shape == (3, 5)
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_standardised_rows_do_not_pass_as_raw_ones(acsf, qm9, sparse):
+    raw = acsf.compute(qm9[:5], sparse=sparse)
+    scaled = raw.standardized()[1:]
+    for mix in (fa.AverageKernel(), lambda *both: fa.Features.concatenate(both)):
+        with pytest.raises(fa.InputError, match="standardised differently"):
+            mix(scaled, raw)
+    assert fa.Features.concatenate([scaled, scaled]).meaning == scaled.meaning
