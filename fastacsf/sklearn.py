@@ -14,9 +14,19 @@ from .data.pooling import Pooling
 from .data.rows import Rows, choose_pooling, known_numbers
 from .data.structures import StructuresLike, as_structures
 from .errors import InputError, require
+from .store.dataset import Dataset
 
 _base = require("sklearn.base", "sklearn")
 _validation = require("sklearn.utils.validation", "sklearn")
+
+
+def _form_of(X: StructuresLike | Rows) -> str:
+    """What a pooled vector's meaning depends on, besides the descriptor."""
+    if not isinstance(X, Rows):
+        return "rows of all atoms"
+    is_chosen = X.catalog.chosen_centers is not None or (isinstance(X, Dataset) and X.center_rule)
+    scaled = "standardised " if X.catalog.is_standardized else ""
+    return f"{scaled}rows of {'chosen centres' if is_chosen else 'all atoms'}"
 
 
 class ACSFTransformer(_base.TransformerMixin, _base.BaseEstimator):  # type: ignore[name-defined]
@@ -59,8 +69,12 @@ class ACSFTransformer(_base.TransformerMixin, _base.BaseEstimator):  # type: ign
     def fit(self, X: StructuresLike | Rows, y: ArrayLike | None = None) -> ACSFTransformer:
         acsf = self._descriptor(X)
         self.pooling_: Pooling = choose_pooling(self.pool, self.by_element, acsf)
-        self.acsf_ = acsf
+        self.acsf_, self._form = acsf, _form_of(X)
         return self
+
+    def fit_transform(self, X: StructuresLike | Rows, y: ArrayLike | None = None) -> Any:
+        X = X if isinstance(X, Rows) else as_structures(X)  # a stream can be read only once
+        return self.fit(X).transform(X)
 
     def transform(self, X: StructuresLike | Rows) -> Any:
         """An array with a row for each structure, or with `sparse` a `csr_array`."""
@@ -68,6 +82,8 @@ class ACSFTransformer(_base.TransformerMixin, _base.BaseEstimator):  # type: ign
         rows = X if isinstance(X, Rows) else self.acsf_.lazy(X, threads=self.threads)
         if meaning_of(rows.acsf, None) != meaning_of(self.acsf_, None):
             raise InputError(f"these rows were not made with this transformer's {self.acsf_!r}")
+        if _form_of(X) != self._form:
+            raise InputError(f"it was fitted to {self._form}, so it cannot take {_form_of(X)}")
         by_element = bool(self.pooling_.species)
         return rows.pool(self.pool, self.threads, by_element=by_element, sparse=self.sparse)
 

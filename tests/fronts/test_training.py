@@ -77,3 +77,11 @@ def test_curves_are_the_functions_that_are_computed(family):
 def test_a_missing_extra_is_named(python):
     done = python("-c", "import sys; sys.modules['torch'] = None; import fastacsf.torch", status=1)
     assert "install fastacsf with its [torch] extra" in done.stderr
+
+
+def test_the_transformer_takes_only_the_kind_of_rows_that_it_was_fitted_to(acsf, qm9):
+    transformer = pytest.importorskip("fastacsf.sklearn").ACSFTransformer
+    for rows in (acsf.compute(qm9[:5], "H"), acsf.compute(qm9[:5]).standardized()):
+        with pytest.raises(fa.InputError, match="cannot take rows of all atoms"):
+            transformer(acsf).fit(rows).transform(qm9[:5])
+    assert len(transformer().fit_transform(iter(qm9[:5].to_ase()))) == 5
