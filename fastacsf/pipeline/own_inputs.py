@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from ..acsf.descriptor import ACSF
 from ..data.rows import Rows
-from ..data.structures import TEXT
+from ..data.structures import TEXT, Structures, is_atoms
 from ..errors import InputError
 from ..readers.front import read
 from ..readers.options import Layout
@@ -99,5 +99,8 @@ def open_rows(given: Any, acsf: ACSF | None, keep: Iterable[str] = ()) -> Rows:
             raise InputError("these rows are already made, so they take no descriptor")
         return given
     if acsf is None:
+        first = next(iter(given), None) if isinstance(given, list | tuple) else given
+        if isinstance(first, Structures) or is_atoms(first):
+            raise InputError("these are structures and not rows, so give a descriptor as acsf")
         return Dataset(given)
     return acsf.lazy(read(given, keep) if origins(given, "", append=False) else given)

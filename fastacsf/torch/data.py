@@ -24,7 +24,7 @@ _OWN_FIELDS = ("features", "numbers", "index", "offsets", "structure")
 
 
 class FeatureDataset(torch.utils.data.Dataset[Sample]):
-    """A sample holds one structure's dense `features`, its `numbers` and `index`, and its labels.
+    """A sample has one structure's dense `features`, `index`, labels and, if known, `numbers`.
 
     A label of the structure has one row, and a label of its atoms has a row for each, so that
     `collate` only has to join rows.
@@ -69,7 +69,8 @@ class FeatureDataset(torch.utils.data.Dataset[Sample]):
 
     def __getitems__(self, indices: Sequence[SupportsIndex]) -> list[Sample]:
         """The samples of one batch, which is how a `DataLoader` asks."""
-        if isinstance(self.data, Dataset):  # a file is read by sample, and only the kept labels
+        is_overridden = type(self).__getitem__ is not FeatureDataset.__getitem__
+        if is_overridden or isinstance(self.data, Dataset):  # a file gives only the kept labels
             return [self[index] for index in indices]
         chosen = list(map(as_index, indices))
         batch = self.data[chosen].dense()
@@ -79,13 +80,16 @@ class FeatureDataset(torch.utils.data.Dataset[Sample]):
         """The sample of this `index`, which is at `place` among the `rows`."""
         arrays = rows.sample(place, self.keep)
         arrays["index"] = np.array([index % len(self)])
+        # A view would let a change to the sample reach the rows.
         return {
-            name: torch.from_numpy(np.require(x, requirements="W")) for name, x in arrays.items()
+            name: torch.from_numpy(np.require(x, requirements="WO")) for name, x in arrays.items()
         }
 
 
 def collate(samples: Sequence[Sample]) -> Sample:
     """Join samples end to end. `offsets` cuts `numbers`, and `structure` is each one's sample."""
     batch = {name: torch.cat([sample[name] for sample in samples]) for name in samples[0]}
-    sizes = torch.tensor([0, *(len(sample["numbers"]) for sample in samples)])
+    sizes = torch.tensor(
+        [0, *(len(sample.get("numbers", sample["features"])) for sample in samples)]
+    )
     return batch | {"offsets": sizes.cumsum(0), "structure": torch.repeat_interleave(sizes[1:])}

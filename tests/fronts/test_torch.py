@@ -407,3 +407,25 @@ def test_lazy_rows_are_computed_a_batch_at_a_time(acsf, qm9, calls):
     data = front.FeatureDataset(samples.QM9, ["U0"], acsf)
     assert len(list(load(data))) == calls["compute"] == 7
     assert_loads(data, acsf.compute(qm9), workers=2)
+
+
+def test_samples_are_the_loaders_own_and_a_subclass_has_its_say(acsf):
+    class Shifted(front.FeatureDataset):
+        def __getitem__(self, index):
+            sample = super().__getitem__(index)
+            sample["U0"] -= 1
+            sample["features"] *= 0
+            return sample
+
+    rows = acsf.compute(fa.read(samples.QM9, "U0")[:3])
+    energies, values = rows.properties["U0"].copy(), rows.values.copy()
+    (batch,) = load(Shifted(rows))
+    assert np.array_equal(batch["U0"], energies[batch["index"]] - 1)
+    assert np.array_equal(rows.properties["U0"], energies) and np.array_equal(rows.values, values)
+
+
+def test_a_dataset_of_rows_with_no_elements_or_of_no_rows(qm9):
+    (batch,) = load(front.FeatureDataset(fa.Features(np.ones((4, 2)), [0, 2, 4])))
+    assert batch["offsets"].tolist() == [0, 2, 4]
+    with pytest.raises(fa.InputError, match="give a descriptor"):
+        front.FeatureDataset(qm9)
