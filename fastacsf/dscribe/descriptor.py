@@ -109,6 +109,11 @@ class ACSF:
                 vars(self).update(before)
                 raise
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        for name in _PARAMETERS:  # a copied array is writable again
+            getattr(self, name).setflags(write=False)
+
     def _build(self) -> descriptor.ACSF:
         if self.species is None or isinstance(self.species, str):
             raise InputError("species must be a list of symbols or atomic numbers")

@@ -37,6 +37,11 @@ class ModelCalculator(Calculator):
             )
         self.model, self._scale, self._threads = model, scale, threads
 
+    def set(self, **settings: object) -> None:
+        """ASE would store any setting, and nothing would read it."""
+        if settings:
+            raise InputError(f"{min(settings)} cannot be set; call model.calculator(...) anew")
+
     def calculate(
         self,
         atoms: Atoms | None = None,

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ..acsf.descriptor import ACSF
 from ..errors import InputError
+from ..runtime.threads import resolve_threads
 from .derivatives import differentiable_rows
 
 TensorLike = Tensor | ArrayLike
@@ -83,7 +84,7 @@ class SymmetryFunctions(torch.nn.Module):
 
     def __init__(self, acsf: ACSF, threads: int | None = None) -> None:
         super().__init__()
-        self.acsf, self.threads = acsf, threads
+        self.acsf, self.threads = acsf, None if threads is None else resolve_threads(threads)
 
     @property
     def acsf(self) -> ACSF:
@@ -91,6 +92,8 @@ class SymmetryFunctions(torch.nn.Module):
 
     @acsf.setter
     def acsf(self, acsf: ACSF) -> None:
+        if not isinstance(acsf, ACSF):
+            raise InputError(f"acsf must be an ACSF, such as ACSF.ani2x(), not {acsf!r}")
         self._acsf, self._descriptor = acsf, acsf.to_json()
 
     def extra_repr(self) -> str:
