@@ -82,7 +82,8 @@ class FeatureDataset(torch.utils.data.Dataset[Sample]):
         arrays["index"] = np.array([index % len(self)])
         # A view would let a change to the sample reach the rows.
         return {
-            name: torch.from_numpy(np.require(x, requirements="WO")) for name, x in arrays.items()
+            name: torch.from_numpy(np.require(x, requirements=["W", "O"]))
+            for name, x in arrays.items()
         }
 
 
