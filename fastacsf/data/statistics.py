@@ -188,7 +188,8 @@ class Statistics:
             dict(zip(symbols, rows, strict=True)) for rows in (stored["count"].tolist(), *tables)
         )
         count, mean, std, low, high = fields
-        return cls(count, mean, std, low, high, descriptor, json.loads(stored["centers"].item()))
+        centers = json.loads(stored["centers"].item()) if "centers" in stored else None
+        return cls(count, mean, std, low, high, descriptor, centers)
 
     def check_descriptor(self, acsf: Descriptor | None, n_features: int) -> None:
         """Refuse rows of `n_features` columns, made by `acsf`, unless they hold these functions."""
