@@ -11,9 +11,9 @@ import numpy as np
 
 from ..data.elements import SYMBOLS, atomic_number
 from ..data.structures import Structures
-from ..data.units import angstroms_per
+from ..data.units import angstroms_per, is_length_unit
 from ..errors import InputError, check_choice
-from .ambiguity import NeedsOptionError, needs_types
+from .ambiguity import NeedsOptionError, needs_types, needs_unit
 from .cells import Cell, CellLike, describe_cell, parse_cell
 
 Keep: TypeAlias = str | Iterable[str]
@@ -22,6 +22,7 @@ Types: TypeAlias = (
 )
 Frames: TypeAlias = str | slice | int
 
+_ATOMIC_UNITS = ("au", "a.u.", "atomic")
 MISSING = ("error", "nan")
 EVERY_FRAME = range(sys.maxsize)
 
@@ -163,6 +164,14 @@ class Options:
                 f"--forces-per {stated_unit} or --forces-per angstrom (in Python, forces_per=...)"
             )
         return scale
+
+    def length_among(self, unit: str | None) -> str | None:
+        """A bare `units` may be that of an energy, so it counts only if it is plainly a length."""
+        if unit is None or unit.lower() not in _ATOMIC_UNITS:
+            return unit if unit and is_length_unit(unit) else None
+        if self.length_unit is None:
+            raise needs_unit(f"the unit {unit!r} may or may not be that of its lengths")
+        return None
 
     @property
     def maps_type_ids(self) -> bool:

@@ -9,13 +9,12 @@ import numpy as np
 from ..data.elements import SYMBOLS
 from ..data.structures import TEXT, Structures
 from ..errors import InputError
+from ..readers.labels import is_id
+from ..readers.xyz.statements import GEOMETRY_KEY
 from .spelling import Lines, Words, interleaved, spelt
 
 # A reader would take these keys and columns for the geometry.
-_RESERVED = re.compile(
-    r"(?i:pbc|properties|species|pos|(length_?|cell_|box_|lattice_)?units?"
-    r"|((unit_?)?cell|box|lattice)(_(vectors|parameters|params|size|lengths))?)|Z"
-)
+_RESERVED = re.compile(rf"(?i:pbc|properties|species|pos|{GEOMETRY_KEY})|Z")
 _LIKE_NUMBERS = re.compile(r"(?:true|false|nan|none|inf|[-+\d\s.,\[\]{}*^deft])*+", re.IGNORECASE)
 _FLAGS = [" ".join("FT"[bits >> axis & 1] for axis in range(3)) for bits in range(8)]
 
@@ -39,7 +38,9 @@ def _quotable(text: str) -> str:
     return text.replace("\\", "\\\\").replace('"', '\\"')
 
 
-def _value(values: np.ndarray) -> Template:
+def _value(name: str, values: np.ndarray) -> Template:
+    if is_id(name) and values.dtype != TEXT and values.ndim == 1:  # 1.0 would read back as text
+        return [Words.each([repr(value).removesuffix(".0") for value in values.tolist()])]
     if values.dtype == TEXT:
         texts = values.tolist() if values.ndim == 1 else map(json.dumps, values.tolist())
         return ['"', Words.each(list(map(_quotable, texts))), '"']
@@ -70,7 +71,7 @@ def _headers(batch: Structures, columns: dict[str, np.ndarray]) -> Lines:
     template += [Words(_FLAGS, batch.pbc @ np.array([1, 2, 4])), '"']
     ids = {} if batch.given_ids is None else {"source_id": batch.given_ids}
     for name, values in (ids | _keys(batch.properties)).items():
-        template += [f" {name}=", *_value(values)]
+        template += [f" {name}=", *_value(name, values)]
     return spelt([*template, "\n"])
 
 

@@ -38,6 +38,15 @@ CP2K = " i = {}, time = 0.5, E = -17.1"
         ("unitcell 5 6 7 80 95 100", (5, 6, 7, 80, 95, 100), 1),
         ('unit_cell="5 0 0 1 6 0 2 -1 7" cell_unit=bohr', TILTED * BOHR, 1),
         ('Lattice="5 0 0 1 6 0 2 -1 7" lattice_units=nm', TILTED * 10, 1),
+        ('cell_lengths="5 6 7" cell_angles="80 95 100"', (5, 6, 7, 80, 95, 100), 1),
+        ('cellpar="5 6 7 80 95 100"', (5, 6, 7, 80, 95, 100), 1),
+        ('cell="5.0D+00 0.6D+01 7d0"', np.diag([5, 6, 7]), 1),
+        ("box: 0.5 0.6 0.7 nm", np.diag([5, 6, 7]), 1),
+        ("cell [nm]: 0.5 0.6 0.7", np.diag([5, 6, 7]), 1),
+        ("cell=5 6 7 pm=1", np.diag([5, 6, 7]), 1),
+        ("E=-76.4 geometry in Bohr", np.zeros((3, 3)), BOHR),
+        ("coordinates in atomic units", np.zeros((3, 3)), BOHR),
+        ('cell_note="coordinates in bohr"', np.zeros((3, 3)), 1),
         ("length_unit=nm", np.zeros((3, 3)), 10),
         ('units="kcal/mol" cell=2 force_unit=hartree/bohr supercell="2 2 2"', np.zeros((3, 3)), 1),
     ],
@@ -65,6 +74,9 @@ def test_cell_vectors_as_rows(read, count, rows, pbc):
     [
         ("a.xyz", xyz(CP2K.format(0)), "--cell"),
         ("a.xyz", xyz("units=au"), "--length-unit"),
+        ("a.xyz", xyz("frame 1, E=-76.4, in bohr"), "--length-unit"),
+        ("a.xyz", xyz("box=12"), "--cell"),
+        ("a.xyz", xyz("cell: a=10 b=11 c=12"), "--cell"),
         ("a.xyz", xyz("# CELL(abcABC): 5 5 5 90 90 90"), "--length-unit"),
         ("a.xyz", xyz("", atoms="0 0 0 0\n1 1 0 0\n"), "--types 0=C"),
         ("a.xyz", xyz("", atoms="CA1 0 0 0\n"), "--types"),
@@ -341,3 +353,8 @@ def test_a_lone_length_may_be_a_cubic_cell(tmp_path):
     with pytest.raises(fa.InputError, match="may be the side of a cubic cell"):
         fa.read(tmp_path / "a.xyz")
     assert fa.read(tmp_path / "a.xyz", cell="12.4,12.4,12.4").pbc.all()
+
+
+def test_a_numeric_id_stays_a_number_when_written(read, tmp_path):
+    fa.write(tmp_path / "b.xyz", read(xyz("mol_id=7"), keep="mol_id"))
+    assert fa.read(tmp_path / "b.xyz", "mol_id").properties["mol_id"].tolist() == [7]

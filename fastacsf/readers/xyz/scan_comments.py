@@ -13,7 +13,7 @@ _QUOTES = tuple(b"\"'")
 
 # A comment with a key that starts like one of these may state a cell or a unit in its own way.
 _TELLING = (
-    *("cell", "unitcell", "box", "lattice", "gamma", "i"),
+    *("cell", "cellpar", "unitcell", "box", "lattice", "gamma", "i"),
     *("unit", "units", "length", "bohr", "bohrs", "coordina", "coords", "position"),
 )
 _TELLING_CODES = np.array([int.from_bytes(word.encode(), "little") for word in _TELLING])

@@ -13,16 +13,21 @@ from ..items import bad
 from ..options import Options
 from ..source import Source
 
-_CELL_KEY = r"(?:(?:unit_?)?cell|box|lattice)(?:[_ ](?:vectors|parameters|params|size|lengths))?"
+_CELL_KEY = (
+    r"(?:(?:unit_?)?cell|box|lattice)(?:par|[_ ](?:vectors|parameters|params|size|lengths))?"
+)
+_ANGLES_KEY = "(?:cell|box|lattice)_angles"
+GEOMETRY_KEY = rf"{_CELL_KEY}|{_ANGLES_KEY}|(?:length_?|cell_|box_|lattice_)?units?"
 
 # No pattern backtracks over a run of characters, since a comment may be megabytes long.
-_NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?"
+_NUMBER = r"[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eEdD][-+]?\d++)?"
+_NUMBERS = rf"[\s:=\"']*+(?:_JSON)?(?P<numbers>(?:[\s,\[\]{{}}(]*+{_NUMBER}\b\.?)++)"
 _CELL = re.compile(
-    rf"(?<![\w/]){_CELL_KEY}"
-    r"(?P<form>[(\[{][a-z]\w*+[)\]}])?(?![\w.])"
-    rf"[\s:=\"']*+(?:_JSON)?(?P<numbers>(?:[\s,\[\]{{}}(]*+{_NUMBER}\b\.?)++)",
+    rf"(?<![\w/]){_CELL_KEY}(?P<form> ?[(\[{{][^\W\d]\w*+[)\]}}])?(?![\w.]){_NUMBERS}"
+    r"(?: (?P<word>[^\W\d]{2,}+)(?!\s*+[=:{]|\w))?",
     re.IGNORECASE,
 )
+_ANGLES = re.compile(rf"(?<![\w/]){_ANGLES_KEY}{_NUMBERS}", re.IGNORECASE)
 _KEYS = "a b c alpha beta gamma"
 # In one case only, since `A B C alpha` are a molecule's rotational constants and polarizability.
 _PARAMETERS = [
@@ -30,13 +35,19 @@ _PARAMETERS = [
     for keys in (_KEYS, _KEYS.upper())
 ]
 _QUOTED = re.compile(r'(?<!\S)(?P<key>[^\s="]++)="(?:[^"\\]|\\.)*+"')
-_OF_THE_GEOMETRY = re.compile(r"cell|box|lattice|unit", re.IGNORECASE)
+_OF_THE_GEOMETRY = re.compile(GEOMETRY_KEY, re.IGNORECASE)
 _UNIT_VALUE = r"units?\s*[=:]\s*[\"']?([^\s\"',]+)"
 _UNIT = re.compile(rf"(?<!\S)(length_?)?{_UNIT_VALUE}", re.IGNORECASE)
 _CELL_UNIT = re.compile(rf"(?<!\S)(?:cell|box|lattice)_{_UNIT_VALUE}", re.IGNORECASE)
-_BOHR_IN_WORDS = re.compile(r"(?<![^\s(\[])bohrs?(?![\w^*/])", re.IGNORECASE)
-_POSITIONS_IN = re.compile(r"\b(?:coordinates|coords|positions) (?:in |[(\[])(a\.u\.|\w++)", re.I)
-_ONE_LENGTH = re.compile(r"(?<![\w/])(?:box|cell)\s*+[=:]\s*+\d++\.\d++(?!\S)(?!\s++[-\d])", re.I)
+_BOHR_IN_WORDS = re.compile(r"(?<![^\s(\[])(in )?bohrs?(?![\w^*/])", re.IGNORECASE)
+_POSITIONS_IN = re.compile(
+    r"\b(?:coordinates|coords|positions|geometry) (?:in |[(\[])(a\.u\.|atomic units|\w++)", re.I
+)
+_PART_OF_A_CELL = re.compile(
+    r"(?<![\w/])(?:(?:box\s*+[=:]\s*+\d++|(?:box|cell)\s*+[=:]\s*+\d++\.\d++)(?!\S)(?!\s++[-\d])"
+    r"|(?:box|cell|lattice)[\s:]++a\s*+=\s*+[\d.]++)",
+    re.IGNORECASE,
+)
 _IPI_UNIT = re.compile(r"\b(\w++)\{([\w/]++)\}(?!:)")
 _IPI_POSITIONS = ("positions", "x_centroid")
 _IPI_OTHERS = ("force", "velocit", "moment", "v_centroid", "p_centroid", "f_centroid", "kinetic")
@@ -71,27 +82,32 @@ def ipi_units(comment: str) -> tuple[str | None, str | None]:
 
 
 def _unit(comment: str, options: Options) -> str | None:
-    """A bare `units` may be that of an energy, so it counts only if it is plainly a length."""
     for of_length, unit in _UNIT.findall(comment):
-        if not of_length and unit.lower() in ("au", "a.u.", "atomic"):
-            if options.length_unit is None:
-                raise needs_unit(f"the unit {unit!r} may or may not be that of its lengths")
-        elif of_length or is_length_unit(unit):
+        if of_length or options.length_among(unit):
             return unit
-    if (phrase := _POSITIONS_IN.search(comment)) and is_length_unit(phrase[1]):
-        return phrase[1]
-    is_prose = "=" not in comment  # among labels, a bare `bohr` may be the unit of any of them
-    if options.length_unit is None and is_prose and _BOHR_IN_WORDS.search(comment):
+    if (phrase := _POSITIONS_IN.search(comment)) and is_length_unit(phrase[1].replace(" ", "_")):
+        return phrase[1].replace(" ", "_")
+    # Among labels, a bare `bohr` may be the unit of any of them.
+    mentions = _BOHR_IN_WORDS.findall(comment)
+    if options.length_unit is None and (any(mentions) or (mentions and "=" not in comment)):
         raise needs_unit("its comment speaks of bohr")
     return None
 
 
+def _numbers_of(match: re.Match[str]) -> list[str]:
+    return re.findall(_NUMBER, match["numbers"].lower().replace("d", "e"))
+
+
 def _cell(comment: str) -> tuple[np.ndarray | None, str]:
-    """The cell in the file's unit, and the form that i-PI names in brackets."""
+    """The cell, and its unit or the form that i-PI names in brackets."""
     for match in _CELL.finditer(comment):
-        numbers, form = re.findall(_NUMBER, match["numbers"]), (match["form"] or "")[1:-1]
+        numbers, form = _numbers_of(match), (match["form"] or "").strip()[1:-1]
+        if len(numbers) == 3 and (angles := _ANGLES.search(comment)):
+            numbers += _numbers_of(angles)
         if len(numbers) in (3, 6, 9):
             cell = cells_from([numbers])[0]
+            if not form and is_length_unit(match["word"] or ""):
+                form = match["word"]
             return cell.T if form == "H" else cell, form  # there, the vectors are columns
     for pattern in _PARAMETERS:
         if parameters := pattern.search(comment):
@@ -101,7 +117,7 @@ def _cell(comment: str) -> tuple[np.ndarray | None, str]:
 
 def _without_quoted_labels(comment: str) -> str:
     """A label's text may quote another file's comment, which says nothing of this one."""
-    return _QUOTED.sub(lambda m: m[0] if _OF_THE_GEOMETRY.search(m["key"]) else "=", comment)
+    return _QUOTED.sub(lambda m: m[0] if _OF_THE_GEOMETRY.fullmatch(m["key"]) else "=", comment)
 
 
 def stated_in(comment: str, options: Options) -> Statement:
@@ -112,10 +128,10 @@ def stated_in(comment: str, options: Options) -> Statement:
         cell is None
         and options.cell is None
         and "Lattice" not in comment
-        and (length := _ONE_LENGTH.search(comment))
+        and (length := _PART_OF_A_CELL.search(comment))
     ):
         raise NeedsOptionError(
-            f"{length[0]!r} may be the side of a cubic cell. Give --cell with 3, 6 or 9 numbers, "
+            f"{length[0]!r} may state a cell, but not all of it. Give --cell with 3, 6 or 9 numbers, "
             "or --cell none for a molecule (in Python, cell=...)"
         )
     if is_length_unit(form):
