@@ -136,3 +136,31 @@ def test_deepmd_labels_of_only_some_atoms_are_not_spread_over_all(tmp_path):
     assert len(fa.read(tmp_path, types="0=O,1=H")) == 4
     with pytest.raises(fa.InputError, match="atomic_dipole has 3 numbers a frame, for 3 atoms"):
         fa.read(tmp_path, "atomic_dipole", types="0=O,1=H")
+
+
+def test_a_unit_anywhere_in_hdf5_is_honoured(tmp_path):
+    def read(state):
+        with h5py.File(tmp_path / "a.h5", "w") as file:
+            file["m/coordinates"], file["m/atomic_numbers"], file["m/cell"] = R, [8, 1, 1], TILTED
+            state(file)
+        return fa.read(tmp_path / "a.h5")
+
+    for state in (
+        lambda file: file.attrs.update(units="bohr"),
+        lambda file: file["m"].attrs.update(unit="Bohr"),
+        lambda file: file.update(r_unit="bohr"),
+    ):
+        assert read(state).cells[0] == pytest.approx(TILTED * BOHR)
+    assert np.array_equal(read(lambda file: file.attrs.update(units="eV")).cells[0], TILTED)
+    with pytest.raises(fa.InputError, match="--length-unit"):
+        read(lambda file: file.attrs.update(units="au"))
+    with pytest.raises(fa.InputError, match="cell is in nm"):
+        read(lambda file: file["m/cell"].attrs.update(units="nm"))
+
+
+def test_lengths_for_each_conformer(npz):
+    lengths = np.tile([5.0, 6, 7], (4, 1))
+    cells = npz({"cell": lengths, "cell_angles": np.tile([90, 90, 120], (4, 1))}).cells
+    assert cells[3, 1, 0] == pytest.approx(-3)
+    with pytest.raises(fa.InputError, match="one cell, or the lengths of three"):
+        npz({"R": R[:3], "box": lengths[:3]})

@@ -1,6 +1,7 @@
 """Conformers that are stored as arrays with a row for each, whatever holds those arrays."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -22,7 +23,8 @@ ELEMENTS = (
     *("numbers", "symbols", "elements"),
 )
 UNITS = ("r_unit", "length_unit", "distance_unit")
-_CELLS = (
+BARE_UNITS = ("units", "unit")
+CELLS = (
     *("cell", "cells", "lattice", "lattices", "Lattice", "box", "boxes"),
     *("unit_cell", "unitcell", "cell_vectors", "lattice_vectors", "box_vectors", "cell_lengths"),
 )
@@ -48,6 +50,17 @@ def text_of(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
+def units_among(arrays: Mapping[str, Array]) -> tuple[str | None, str | None]:
+    """A group's `unit` and `bare_unit`, where arrays hold them."""
+    unit = bare_unit = None
+    if name := first_of(UNITS, arrays):
+        unit = text_of(np.asarray(arrays[name][()]).item())
+    with suppress(InputError, ValueError):  # these names may as well hold something else
+        if name := first_of(BARE_UNITS, arrays):
+            bare_unit = text_of(np.asarray(arrays[name][()]).item())
+    return unit, bare_unit
+
+
 def _texts(values: np.ndarray) -> np.ndarray:
     return np.array(list(map(text_of, np.ravel(values))), TEXT).reshape(np.shape(values))
 
@@ -59,6 +72,7 @@ class Group(NamedTuple):
     arrays: Mapping[str, Array]
     positions: Array
     unit: str | None
+    bare_unit: str | None = None  # under a name that does not say what it is of
 
     @property
     def is_single(self) -> bool:
@@ -115,21 +129,33 @@ def _numbers(group: Group, rows: range, real: np.ndarray | None, options: Option
     return np.tile(numbers, repeats)
 
 
+def _has_angles(group: Group, name: str) -> bool:
+    """Whether an array holds the lengths that go with the group's angles."""
+    arrays = group.arrays
+    return "cell_angles" in arrays and arrays["cell_angles"].shape == arrays[name].shape
+
+
 def _cell_numbers(group: Group, name: str, rows: range) -> np.ndarray:
     shape = group.arrays[name].shape
     is_shared = len(shape) == 1 or shape in ((3, 3), (1, 3, 3))
-    if name in _LENGTHS_AND_ANGLES:  # so 3 × 3 of them are those of three conformers
-        is_shared = len(shape) == 1
+    if name in _LENGTHS_AND_ANGLES or _has_angles(group, name):
+        is_shared = len(shape) == 1  # so 3 × 3 of them are those of three conformers
+    elif shape == (3, 3) and group.size[0] == 3 and (group.arrays[name][()] > 0).all():
+        raise InputError(
+            f"{name} may be one cell, or the lengths of three; give it the shape (1, 3, 3), or "
+            "name it cell_lengths"
+        )
     if not is_shared and shape[:1] != group.size[:1]:
         raise InputError(f"{name} has shape {shape}, but there are {group.size[0]} conformers")
     return group.take(name, rows, is_shared).reshape(len(rows), -1)
 
 
 def _cells(group: Group, rows: range) -> np.ndarray:
-    name = first_of(_CELLS, group.arrays)
+    name = first_of(CELLS, group.arrays)
     if name is None or 0 in group.arrays[name].shape:
         return np.zeros((len(rows), 3, 3))
-    names = _LENGTHS_AND_ANGLES if name in _LENGTHS_AND_ANGLES else (name,)
+    is_lengths = name in _LENGTHS_AND_ANGLES or _has_angles(group, name)
+    names = (name, "cell_angles") if is_lengths else (name,)
     numbers = [_cell_numbers(group, each, rows) for each in names if each in group.arrays]
     cells = cells_from(np.hstack(numbers))
     is_sgdml = name == "lattice" and "R" in group.arrays and "z" in group.arrays
@@ -153,7 +179,7 @@ def _label(group: Group, name: str, rows: range, options: Options) -> tuple[bool
     is_shared = group.is_single or stored.shape[:1] != (conformers,)
     shape = stored.shape if is_shared else stored.shape[1:]
     per_atom = is_per_atom(name, shape, atoms, options)
-    can_be_shared = group.is_single or per_atom or shape in ((), (1,)) or name in (*_CELLS, "pbc")
+    can_be_shared = group.is_single or per_atom or shape in ((), (1,)) or name in (*CELLS, "pbc")
     if is_shared and not can_be_shared:
         raise InputError(
             f"{name} has shape {shape}, which fits neither {conformers} conformers "
@@ -169,7 +195,8 @@ def _label_names(group: Group) -> list[str]:
 
 
 def _batch(group: Group, rows: range, ids: np.ndarray, options: Options) -> Structures:
-    scale, real = options.scale(group.unit), _real_atoms(group, rows)
+    unit = group.unit or options.length_among(group.bare_unit)
+    scale, real = options.scale(unit), _real_atoms(group, rows)
     given = group.positions[()][None] if group.is_single else group.positions[as_slice(rows)]
     positions = np.multiply(_of_atoms(given, real), scale, dtype=float, order="C")
     offsets = offsets_from(np.full(len(rows), group.size[1]) if real is None else real.sum(axis=1))

@@ -4,14 +4,20 @@ import io
 import struct
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO
 
-from ...data.units import is_length_unit
-from ...errors import InputError
 from ..source import Source
-from .conformers import POSITIONS, UNITS, Array, Group, first_of, run_of, text_of, unknown_layout
+from .conformers import (
+    POSITIONS,
+    Array,
+    Group,
+    first_of,
+    run_of,
+    units_among,
+    unknown_layout,
+)
 from .npy import Npy
 from .runs import Run, Runs
 
@@ -70,23 +76,13 @@ class _Members(Mapping[str, Array]):
         return len(self._infos)
 
 
-def _stated_unit(arrays: _Members) -> str | None:
-    if name := first_of(UNITS, arrays):
-        return text_of(arrays[name][()].item())
-    with suppress(InputError, ValueError):  # these names may as well hold something else
-        if name := first_of(("units", "unit"), arrays):
-            unit = text_of(arrays[name][()].item())
-            return unit if is_length_unit(unit) else None
-    return None
-
-
 def _runs(source: Source) -> Iterator[Run]:
     with source.unpacked() as path, ExitStack() as opened:
         arrays = _Members(path, opened)
         name = first_of(POSITIONS, arrays)
         if name is None:
             raise unknown_layout()
-        yield run_of(Group(f"{source.name}:", arrays, arrays[name], _stated_unit(arrays)))
+        yield run_of(Group(f"{source.name}:", arrays, arrays[name], *units_among(arrays)))
 
 
 RUNS = Runs(_runs)
