@@ -131,4 +131,8 @@ def with_cell(
             f"{batch.cells[differs.argmax()].tolist()}, which --cell contradicts; leave that out"
         )
     cells = np.where(stated[:, None, None], batch.cells, given)
-    return batch.replace(cells=cells, pbc=np.where(stated[:, None], batch.pbc, cells.any(axis=2)))
+    # ASE writes "F F F" for whatever has no cell, so only other flags are a statement.
+    keeps_pbc = stated | batch.pbc.any(axis=1)
+    return batch.replace(
+        cells=cells, pbc=np.where(keeps_pbc[:, None], batch.pbc, cells.any(axis=2))
+    )

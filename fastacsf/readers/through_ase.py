@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _FULL_OCCUPANCY = 0.99
 _AENET_ENERGY = re.compile(r"^#\s*total energy\s*=\s*(\S+)", re.MULTILINE)
+_PERIODIC_TURBOMOLE = re.compile(r"^\s*\$periodic\s+[123]", re.MULTILINE)
 _SYMMETRY = re.compile(r"^(SYMM\s|LATT\s+(?!-1\b))", re.MULTILINE)
 _SHELX_ATOM = re.compile(r"^ *[A-Za-z]\w*[ \t]+\d+[ \t]+[-.\d]", re.MULTILINE)
 _OUR_OWN = ("extxyz", "runnerdata", "lammps-dump-text", "lammps-dump-binary", "gromacs", "db")
@@ -66,6 +67,8 @@ def any_format(source: Source, options: Options) -> Iterator[Build]:
             raise InputError("the file is empty, or neither name nor content tells its format")
         if name in _OUR_OWN:  # ASE's readers of these would skip our checks
             raise InputError(f"it looks like {name}, but its start is faulty or its suffix unusual")
+        if name == "turbomole" and _PERIODIC_TURBOMOLE.search(text_of(source)):
+            raise InputError("it is periodic, and ASE would drop its cell; convert it to a POSCAR")
         yield from builds_of(ase_calls.read_images(path, name), options)
 
 

@@ -358,3 +358,13 @@ def test_a_lone_length_may_be_a_cubic_cell(tmp_path):
 def test_a_numeric_id_stays_a_number_when_written(read, tmp_path):
     fa.write(tmp_path / "b.xyz", read(xyz("mol_id=7"), keep="mol_id"))
     assert fa.read(tmp_path / "b.xyz", "mol_id").properties["mol_id"].tolist() == [7]
+
+
+def test_a_given_cell_leaves_a_slab_a_slab(read):
+    assert read(xyz('pbc="T T F"', 'pbc="F F F"'), cell="9,9,9").pbc.sum(axis=1).tolist() == [2, 3]
+
+
+def test_periodic_turbomole_is_refused(read):
+    text = "$coord\n 0 0 0 mg\n 3 3 3 o\n$periodic 3\n$lattice\n 8 0 0\n 0 8 0\n 0 0 8\n$end\n"
+    with pytest.raises(fa.InputError, match="would drop its cell"):
+        read(text, "coord")
