@@ -46,7 +46,8 @@ def element_of(name: str, residue: str, options: Options, is_shifted: bool | Non
 
     `is_shifted` is None for a format with no such rule.
     """
-    for known in (name, _letters(name)):
+    is_settled = _letters(name) in AMBIGUOUS_NAMES and _is_standard(residue)
+    for known in () if is_settled else (name, _letters(name)):
         if known in options.types:
             return options.types[known]
     symbol = _symbol(_letters(name), residue, is_shifted)

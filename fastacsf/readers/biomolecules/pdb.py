@@ -11,7 +11,7 @@ from ...errors import InputError
 from ..ambiguity import NeedsOptionError
 from ..cells import cells_from
 from ..framewise import Build, Frame
-from ..options import Options
+from ..options import AMBIGUOUS_NAMES, Options
 from ..source import Source
 from ..xyz.statements import check_holds_positions, ipi_units
 from . import symmetry
@@ -63,7 +63,9 @@ def _likeliest_locations(lines: list[str]) -> list[str]:
 
 
 def _element(name: str, residue: str, stated: str, options: Options) -> int:
-    for known in (name.strip(), stated.strip()):
+    # The entry that settles a bare CA elsewhere says nothing of one whose element is stated.
+    is_settled = stated.strip().isalpha() and name.strip() in AMBIGUOUS_NAMES
+    for known in () if is_settled else (name.strip(), stated.strip()):
         if known in options.types:
             return options.types[known]
     if stated.strip().isalpha():
