@@ -73,6 +73,10 @@ class Comparison:
         threads: int | None,
         names: Sequence[str] = ("X", "Y"),
     ) -> None:
+        from .kernels import Kernel  # which imports this module
+
+        if not isinstance(kernel, Kernel):
+            raise InputError(f"give a kernel first, such as REMatchKernel(), not {kernel!r}")
         self.kernel, self.symmetric = kernel, Y is None
         given = [X] if Y is None else [X, Y]
         sources = {name: source_of(each, name) for name, each in zip(names, given, strict=False)}

@@ -206,7 +206,7 @@ def unique(
     A `kernel` of None is best match, and a normalised kernel's `threshold` is by default 0.9999.
     The other parameters are those of `near_duplicates`.
     """
-    comparison = Comparison(kernel or BestMatchKernel(), X, Y, threads)
+    comparison = Comparison(BestMatchKernel() if kernel is None else kernel, X, Y, threads)
     threshold = copy_threshold(comparison.kernel, threshold)
     side, pairs = comparison.left, ClosePairs(comparison, threshold).find(shortlist, advance)
     kept, groups = groups_of(pairs.indices, pairs.similarities, len(side), comparison.symmetric)
