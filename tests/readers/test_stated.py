@@ -117,7 +117,7 @@ def test_ambiguity_names_the_option_and_is_never_skipped(read, name, text, optio
         ("a.gro", gro(["NI1", "C2"], "MOF"), "NI=Ni", [28, 6]),
         ("a.gro", gro(["CA", "CD1", "HG"], "NLEU"), None, [6, 6, 1]),
         ("a.gro", gro(["CA"], "ALA"), "CA=Ca", [6]),
-        ("a.pdb", pdb_atom(" CA")[:-1].ljust(76)[:76] + " C\n", "CA=Ca", [6]),
+        ("a.pdb", pdb_atom(" CA", element="C"), "CA=Ca", [6]),
         ("POSCAR", POSCAR.replace("Na Cl\n", ""), "1=K,2=Br", [19, 35]),
         ("POSCAR", POSCAR.replace("Na Cl\n", "").replace("a title", "KBr"), None, [19, 35]),
         ("POSCAR", POSCAR, "Na=K", [19, 17]),

@@ -131,8 +131,8 @@ def stated_in(comment: str, options: Options) -> Statement:
         and (length := _PART_OF_A_CELL.search(comment))
     ):
         raise NeedsOptionError(
-            f"{length[0]!r} may state a cell, but not all of it. Give --cell with 3, 6 or 9 numbers, "
-            "or --cell none for a molecule (in Python, cell=...)"
+            f"{length[0]!r} may state a cell, but not all of it. Give --cell with 3, 6 or 9 "
+            "numbers, or --cell none for a molecule (in Python, cell=...)"
         )
     if is_length_unit(form):
         cell_unit = form
