@@ -14,11 +14,12 @@ from ..data.structures import Structures, StructuresLike, snapshots
 from ..errors import InputError, StructureError
 from ..readers.cells import CellLike
 from ..readers.finding import Inputs
+from ..readers.items import Item
 from ..readers.options import Frames, Keep, Options, Types
 from ..store.dataset import Dataset
 from ..store.manifest import MANIFEST, Run, Settings, differences, parts_in, read_runs
 from .inputs import Input, Part, open_inputs
-from .own_inputs import Inherited, as_in_folder, label_layouts, origins
+from .own_inputs import Inherited, as_in_folder, check_read_alike, label_layouts, origins
 from .progress import Progress
 from .recipe import JobCenters, Recipe
 from .scheduling import Schedule, Shard, checked_part_atoms
@@ -130,7 +131,11 @@ def _to_folder(
                 check_fits(folder, recipe, atoms, source.items(), old)
         return source.plan(size)
 
+    def reread(index: int) -> Iterator[Item]:
+        return good_items(next(source.read_parts([Part(*run.plan[index])])), recipe, 1)
+
     run = schedule.begin(settings, plan, append)
+    check_read_alike(run, reread)
     todo = {index: Part(*run.plan[index]) for index in schedule.remaining(run)}
     sizes = {index: part.atoms for index, part in todo.items()}
     items = chain.from_iterable(source.read_parts(todo.values()))

@@ -1,21 +1,25 @@
 """What carries over to a new job from feature files, as its inputs or as the folder it extends."""
 
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..acsf.descriptor import ACSF
 from ..data.rows import Rows
 from ..data.structures import TEXT, Structures, is_atoms
 from ..errors import InputError
 from ..readers.front import read
+from ..readers.items import Item
 from ..readers.options import Layout
 from ..store.dataset import Dataset
 from ..store.file import is_ours
-from ..store.manifest import Settings, is_manifest, read_runs
+from ..store.manifest import Run, Settings, is_manifest, read_runs
+from ..version import __version__
 
 logger = logging.getLogger("fastacsf")
 
@@ -82,6 +86,38 @@ def label_layouts(folder: Path) -> dict[str, Layout]:
         for per_atom, labels in ((False, none.properties), (True, none.atom_properties))
         for name, values in labels.items()
     }
+
+
+def _is_alike(old: Structures, new: Structures) -> bool:
+    return (
+        old.label_layout() == new.label_layout()
+        and np.array_equal(old.numbers, new.numbers)
+        and np.array_equal(old.pbc, new.pbc)
+        and np.allclose(old.positions, new.positions)
+        and np.allclose(old.cells, new.cells)
+    )
+
+
+def check_read_alike(run: Run, reread: Callable[[int], Iterable[Item]]) -> None:
+    """Another release may have read the input otherwise, and its parts must not mix with ours.
+
+    `reread(index)` gives the input of a part.
+    """
+    missing, stored = set(run.missing()), None
+    index = next((index for index in range(len(run)) if index not in missing), None)
+    if index is None or not missing:
+        return
+    with suppress(InputError), Dataset(run.part_path(index)) as part:  # a damaged one is remade
+        if (version := part.outputs[0].attributes["version"]) != __version__:
+            stored = part.structures(slice(0, 1))
+    if not stored:
+        return
+    ours = next((item[:1] for item in reread(index) if isinstance(item, Structures)), stored)
+    if not _is_alike(stored, ours):
+        raise InputError(
+            f"{run.folder} was begun by fastacsf {version}, which read {stored.ids[0]} "
+            "differently; start it afresh with --overwrite"
+        )
 
 
 def origins(inputs: object, output: str | PathLike[str], append: bool) -> list[str | PathLike[str]]:

@@ -352,7 +352,7 @@ def test_a_unit_in_words(tmp_path, comment, length):
 
 def test_a_lone_length_may_be_a_cubic_cell(tmp_path):
     (tmp_path / "a.xyz").write_text("1\nstep=1 box=12.4\nH 1 0 0\n")
-    with pytest.raises(fa.InputError, match="may be the side of a cubic cell"):
+    with pytest.raises(fa.InputError, match="may state a cell, but not all of it"):
         fa.read(tmp_path / "a.xyz")
     assert fa.read(tmp_path / "a.xyz", cell="12.4,12.4,12.4").pbc.all()
 

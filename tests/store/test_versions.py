@@ -41,6 +41,16 @@ def test_an_unfinished_version_1_folder_resumes_and_grows(tmp_path):
         samples.assert_close(data[:7].values, data[7:].values)
 
 
+def test_a_folder_that_another_release_read_otherwise_does_not_resume(tmp_path, acsf, monkeypatch):
+    (path := tmp_path / "a.xyz").write_text("2\nunits=bohr\nH 0 0 0\nH 2 0 0\n" * 400)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("fastacsf.store.writer.__version__", "0.1.0")
+        earlier.setattr("fastacsf.readers.options.Options.scale", lambda *_: 1.0)
+        fa.featurize(path, tmp_path / "out", acsf, part_atoms=200, shard="0/2")
+    with pytest.raises(fa.InputError, match="begun by fastacsf 0.1.0, which read a.xyz:0"):
+        fa.featurize(path, tmp_path / "out", acsf, part_atoms=200)
+
+
 def test_a_version_1_kernel():
     rows = fa.open(FIXTURES / "format2-appended")
     fa.verify(FIXTURES / "format1-kernel.h5")
