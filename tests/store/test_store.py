@@ -141,13 +141,14 @@ def test_skipped_structures_are_recorded(output, acsf, tmp_path):
 
 def test_memory_does_not_grow_with_the_input(tmp_path, acsf):
     peaks = []
-    for copies in (1, 60, 180):
+    for copies in (1, 180, 540):
         (tmp_path / "a.xyz").write_bytes(QM9.read_bytes() * copies)
         tracemalloc.start()
-        fa.featurize(tmp_path / "a.xyz", tmp_path / "out.h5", acsf, pool="sum", overwrite=True)
+        fa.featurize(tmp_path / "a.xyz", tmp_path / f"{copies}.h5", acsf, pool="sum", threads=2)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < 1.3 * peaks[1] < 130e6
+    # The queues hold up to 30 MB, as the threads' timing has it. The further atoms alone are 42 MB.
+    assert peaks[2] < min(peaks[1] + 35e6, 130e6)
 
 
 def flip_a_feature_bit(path):
