@@ -49,7 +49,7 @@ def _jobs(source, few, model, size):
     yield (
         "predict",
         ("predict", model, source, "-o", table),
-        lambda: fa.load_model(model).predict(fa.read(source), threads=1),
+        lambda: fa.load_model(model).predict(fa.read(source), threads=1).uncertainty,
     )
 
 
