@@ -17,7 +17,7 @@ from ..readers.finding import Inputs
 from ..readers.items import Item
 from ..readers.options import Frames, Keep, Options, Types
 from ..store.dataset import Dataset
-from ..store.manifest import MANIFEST, Run, Settings, differences, parts_in, read_runs
+from ..store.manifest import MANIFEST, Run, Settings, differences, is_manifest, parts_in, read_runs
 from .inputs import Input, Part, open_inputs
 from .own_inputs import Inherited, as_in_folder, check_read_alike, label_layouts, origins
 from .progress import Progress
@@ -31,18 +31,19 @@ logger = logging.getLogger("fastacsf")
 
 _WANTED_PARTS = 1024  # enough to share out evenly between a hundred array tasks
 _SMALLEST_PART, _LARGEST_PART = 1 << 26, 1 << 32  # bytes
-_MOST_ATOMS_IN_SMALL_PART = 1 << 17
+_ATOMS_IN_SMALL_PART = 1 << 17
 _JACOBIAN_ROWS = 60  # of a typical atom
 _ATOMS_WORTH_WORKERS = 1 << 22  # a worker takes a second to start
 _MOST_STREAM_TASKS = 64  # each has to read its way to its first part
 
 
-def _part_atoms(recipe: Recipe, total_atoms: int, given: int | None) -> int:
-    if given is not None:
-        return checked_part_atoms(given)
+def _default_part_atoms(recipe: Recipe, total_atoms: int) -> int:
     per_atom = recipe.typical_row_bytes * (_JACOBIAN_ROWS if recipe.derivatives else 1)
-    smallest = min(_SMALLEST_PART // per_atom, _MOST_ATOMS_IN_SMALL_PART)
-    return max(1, smallest, min(total_atoms // _WANTED_PARTS, _LARGEST_PART // per_atom))
+    is_light = recipe.computes_sparse and not recipe.derivatives  # so a file's own cost would show
+    smallest = _ATOMS_IN_SMALL_PART
+    if not is_light:
+        smallest = min(smallest, _SMALLEST_PART // per_atom)
+    return max(1, min(max(smallest, total_atoms // _WANTED_PARTS), _LARGEST_PART // per_atom))
 
 
 @dataclass
@@ -118,7 +119,11 @@ def _to_folder(
     if not source.rereadable:
         raise InputError("a pipe cannot be resumed, so it needs a single output file")
     folder, atoms = schedule.path, sum(source.atoms_by_source)
-    size = _part_atoms(recipe, atoms, part_atoms)
+    if part_atoms is None and not (append or schedule.overwrite) and is_manifest(folder):
+        part_atoms = read_runs(folder)[0].settings.get("part_atoms")
+    size = checked_part_atoms(
+        _default_part_atoms(recipe, atoms) if part_atoms is None else part_atoms
+    )
     settings = recipe.describe() | source.describe() | {"part_atoms": size}
 
     def plan() -> list[Part]:

@@ -230,6 +230,11 @@ def test_too_little_space_is_found_before_the_run(tmp_path, acsf, single, monkey
         fa.write_kernel(fa.AverageKernel(), single, None, tmp_path / f"k{output}")
 
 
+def test_a_folder_resumes_with_its_own_part_size(tmp_path, acsf):
+    first = fa.featurize(QM9, tmp_path / "out", acsf, pool="sum", part_atoms=700, shard="0/2")
+    assert (first.parts, fa.featurize(QM9, tmp_path / "out", acsf, pool="sum").parts) == (3, 3)
+
+
 def test_any_executor(tmp_path, acsf, single):
     with ThreadPoolExecutor(3) as executor:
         done = fa.featurize(
