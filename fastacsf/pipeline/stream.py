@@ -126,7 +126,7 @@ class _Sink:
         self._sealing.call(self._seal, self._writer)
 
     def _seal(self, writer: Writer) -> None:
-        writer.draft.seal()
+        writer.draft.seal(keep_cached=False)
         self.unsealed.remove(writer)
 
 

@@ -120,10 +120,18 @@ class Draft:
             reason = os.strerror(code) if code else f"Cannot write ({error})"
             raise OSError(code or errno.EIO, reason, str(self.target)) from None
 
-    def seal(self) -> None:
+    def release_cache(self, start: int = 0) -> None:
+        """Start the disk on what was written, and give back the page cache that it has finished."""
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError):  # it is only advice, which some file systems refuse
+                os.posix_fadvise(self._locked.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+
+    def seal(self, keep_cached: bool = True) -> None:
         self._ended.set()
         with self.writing():
             sync(self.path)
+            if not keep_cached:
+                self.release_cache()
             if not self.overwrite and self.target.exists():
                 raise InputError(f"{self.target} was created by another program during this run")
             self.path.replace(self.target)

@@ -166,15 +166,10 @@ class Writer:
             self._release_cache()
 
     def _release_cache(self) -> None:
-        """Start the disk on what was written, and give back the page cache that it has finished.
-
-        Otherwise the whole output counts against the job's memory, and the last sync is long.
-        """
-        size = os.fstat(descriptor := self.file.id.get_vfd_handle()).st_size
-        if hasattr(os, "posix_fadvise") and size > self._released + _CACHED_BYTES:
-            start = max(self._released - 8 * _CACHED_BYTES, 0)
-            with suppress(OSError):  # it is only advice, which some file systems refuse
-                os.posix_fadvise(descriptor, start, 0, os.POSIX_FADV_DONTNEED)
+        """Otherwise the whole output counts against the job's memory, and the last sync is long."""
+        size = os.fstat(self.file.id.get_vfd_handle()).st_size
+        if size > self._released + _CACHED_BYTES:
+            self.draft.release_cache(max(self._released - 8 * _CACHED_BYTES, 0))
             self._released = size
 
     def _check_size_limit(self) -> None:
