@@ -94,16 +94,16 @@ def _unit(comment: str, options: Options) -> str | None:
     return None
 
 
-def _numbers_of(match: re.Match[str]) -> list[str]:
-    return re.findall(_NUMBER, match["numbers"].lower().replace("d", "e"))
+def _numbers_in(text: str) -> list[str]:
+    return re.findall(_NUMBER, text.lower().replace("d", "e"))
 
 
 def _cell(comment: str) -> tuple[np.ndarray | None, str]:
     """The cell, and its unit or the form that i-PI names in brackets."""
     for match in _CELL.finditer(comment):
-        numbers, form = _numbers_of(match), (match["form"] or "").strip()[1:-1]
+        numbers, form = _numbers_in(match["numbers"]), (match["form"] or "").strip()[1:-1]
         if len(numbers) == 3 and (angles := _ANGLES.search(comment)):
-            numbers += _numbers_of(angles)
+            numbers += _numbers_in(angles["numbers"])
         if len(numbers) in (3, 6, 9):
             cell = cells_from([numbers])[0]
             if not form and is_length_unit(match["word"] or ""):
@@ -111,7 +111,7 @@ def _cell(comment: str) -> tuple[np.ndarray | None, str]:
             return cell.T if form == "H" else cell, form  # there, the vectors are columns
     for pattern in _PARAMETERS:
         if parameters := pattern.search(comment):
-            return cells_from([parameters.groups()])[0], ""
+            return cells_from([_numbers_in(" ".join(parameters.groups()))])[0], ""
     return None, ""
 
 
