@@ -60,7 +60,7 @@ def design(inputs: tuple[str, ...], output: str, **options: Any) -> None:
         raise InputError(f"{output}: name the file .json, or input.nn for n2p2")
     claim(path, options["overwrite"], [*inputs, *files_named(options)])
     any_element = ACSF(SYMBOLS, [Radial(cutoff=options["cutoff"])])
-    batches = read_usable(inputs, (), dict(options), any_element)
+    batches = read_usable(inputs, (), options, any_element)
     acsf = ACSF.suggest(batches, **take(options, "cutoff", "count", "method", "dtype", "threads"))
     with sealed(path, options["overwrite"]) as draft, draft.writing():
         if is_n2p2:
@@ -92,11 +92,10 @@ def export(inputs: tuple[str, ...], output: str, energy: str, forces: str, **opt
     unit = _unit(options, "output_unit")
     acsf = take_descriptor(options, inputs, Inherited.of(inputs))
     labels = [energy, forces] if has_forces else [energy]
-    is_unsaid = has_forces and not (options["forces_per"] or options["length_unit"])
     export_n2p2(
         output,
         acsf,
-        read_usable(inputs, labels, dict(options), acsf, assumes_angstrom=is_unsaid),
+        read_usable(inputs, labels, options, acsf, has_forces=has_forces),
         length_unit=unit,
         energy=energy,
         forces=forces if has_forces else None,

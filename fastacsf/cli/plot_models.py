@@ -57,12 +57,10 @@ def curve(inputs: tuple[str, ...], output: str, sizes: str | None, **options: An
     wanted = None if sizes is None else _sizes(sizes)
     acsf = take_descriptor(options, inputs, Inherited.of(inputs))
     targets = Targets(options["energy"], options["forces"], options["stress"])
-    options["forces_per"] = options["forces_per"] or (
-        options["length_unit"] if targets.has_slopes else None
-    )
-    is_unsaid = targets.has_slopes and options["forces_per"] is None
     labels = targets.names.values()
-    structures = gathered(read_usable(inputs, labels, options, acsf, assumes_angstrom=is_unsaid))
+    structures = gathered(read_usable(inputs, labels, options, acsf, has_forces=targets.has_slopes))
+    if targets.has_slopes:
+        options["forces_per"] = options["forces_per"] or options["length_unit"]
     errors = learning_curve(
         acsf, structures, wanted, **take(options, *MODEL_OPTIONS, "test", "threads")
     )

@@ -48,17 +48,19 @@ def read_usable(
     given: Given,
     acsf: ACSF,
     *checks: Check,
-    assumes_angstrom: bool = False,
+    has_forces: bool = False,
 ) -> Iterator[Structures]:
     """By the reading options. `--skip-bad` also skips what the descriptor or a check refuses."""
+    skip_bad, threads = given["skip_bad"], given.get("threads")
 
     def check(batch: Structures) -> None:
         batch.check()
-        if given["skip_bad"]:  # otherwise the work itself finds the fault
+        if skip_bad:  # otherwise the work itself finds the fault
             for each in checks:
                 each(batch)
-            acsf.engine.walk(batch, None, given.get("threads")).count_neighbors()
+            acsf.engine.walk(batch, None, threads).count_neighbors()
 
     options = Options.of(keep, **{name: given[name] for name in READING if name != "skip_bad"})
-    options = replace(options, assumes_angstrom=assumes_angstrom)
-    return rebatched(good_batches(inputs, options, given["skip_bad"], check), BATCH_ATOMS)
+    if has_forces and not (given["forces_per"] or given["length_unit"]):
+        options = replace(options, assumes_angstrom=True)
+    return rebatched(good_batches(inputs, options, skip_bad, check), BATCH_ATOMS)
