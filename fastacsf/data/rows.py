@@ -303,9 +303,9 @@ class Rows(ABC):
         """One structure's dense `features`, its `numbers`, and its rows of the named labels."""
         one = self.catalog.select(self._selection(index))
         found = {**one.properties, **one.atom_properties}
-        arrays = {"features": self[index]} | (
-            {} if one.numbers is None else {"numbers": one.numbers}
-        )
+        arrays = {"features": self[index]}
+        if one.numbers is not None:
+            arrays["numbers"] = one.numbers
         return arrays | {name: found[name] for name in labels}
 
     def padded_batches(self, size: int, order: ArrayLike | None = None) -> Iterator[Padded]:
