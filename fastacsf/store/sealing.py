@@ -16,21 +16,27 @@ import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import BinaryIO
 
 from ..errors import InputError
 
 _NODE = f"{zlib.crc32(socket.gethostname().encode()):08x}"
-_NO_NODE = "0" * len(_NODE)
 _DRAFT = re.compile(r"\.(?P<target>.+)\.((?P<node>[0-9a-f]{8})-)?[0-9a-f]{12}\.draft")
 _TOUCH_SECONDS = 10
 _SILENT_SECONDS = 150  # NFS may show a time that is a minute old
 
-Create: TypeAlias = Callable[[Path], int]
-"""Makes a file and gives a descriptor of it. A library that may lock the file must share that."""
-
 _open_drafts: set["Draft"] = set()
 os.register_at_fork(after_in_child=_open_drafts.clear)
+
+
+def _replacement_of(draft: Path) -> Path:
+    return draft.with_suffix(".new")
+
+
+def _remove(draft: Path) -> None:
+    """The draft goes last, since only through it is its replacement found."""
+    _replacement_of(draft).unlink(missing_ok=True)
+    draft.unlink(missing_ok=True)
 
 
 def _is_live(draft: BinaryIO, node: str | None) -> bool:
@@ -56,17 +62,14 @@ def clear_dead_drafts(folder: Path, names: Collection[str] | None = None) -> lis
                 if _is_live(draft, match["node"]):
                     live.append(path)
                 else:
-                    path.unlink()
+                    _remove(path)
     return live
 
 
-def _create_empty(path: Path) -> int:
-    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-
-
-def _lock(draft: BinaryIO) -> None:
+def _locked(file: BinaryIO) -> BinaryIO:
     with suppress(OSError):  # without locks, the touches alone show that it is live
-        fcntl.flock(draft, fcntl.LOCK_EX)
+        fcntl.flock(file, fcntl.LOCK_EX)
+    return file
 
 
 def sync(path: Path) -> None:
@@ -80,29 +83,35 @@ def sync(path: Path) -> None:
 class Draft:
     """Write to `path`, then `seal` to give it the name `target`. End with `discard` either way."""
 
-    def __init__(
-        self, target: Path, overwrite: bool = True, create: Create = _create_empty
-    ) -> None:
+    def __init__(self, target: Path, overwrite: bool = True) -> None:
         self.target, self.overwrite = target, overwrite
-        tag = uuid.uuid4().hex[:12]
-        # Until it is locked it would look dead, so it starts under a name that goes by its age.
-        unlocked, self.path = (
-            target.with_name(f".{target.name}.{node}-{tag}.draft") for node in (_NO_NODE, _NODE)
-        )
         self._ended = threading.Event()
-        _open_drafts.add(self)
-        try:
-            with self.writing():
-                self._locked = os.fdopen(create(unlocked), "wb")
-                _lock(self._locked)
-                unlocked.rename(self.path)
-            threading.Thread(target=self._keep_touching, daemon=True).start()
-        except BaseException:
-            self._ended.set()
-            for path in (unlocked, self.path):
-                with suppress(OSError):
-                    path.unlink()
-            raise
+        with self.writing():
+            self._locks = [self._create()]
+        threading.Thread(target=self._keep_touching, daemon=True).start()
+
+    def _create(self) -> BinaryIO:
+        """Until it is locked, a new draft looks dead, and another job may clear it away.
+
+        That job holds the lock as it does so, so a draft that outlasts our locking will stay.
+        """
+        while True:
+            name = f".{self.target.name}.{_NODE}-{uuid.uuid4().hex[:12]}.draft"
+            self.path = self.target.with_name(name)
+            _open_drafts.add(self)
+            file = _locked(self.path.open("xb"))
+            if self.path.exists():
+                return file
+            file.close()
+
+    def hand_to(self, create: Callable[[Path], int]) -> None:
+        """For a library that may lock its file, which would collide with our lock.
+
+        `create` makes a file and gives its descriptor. We lock that too, and it becomes the draft.
+        """
+        replacement = _replacement_of(self.path)
+        self._locks.append(_locked(os.fdopen(os.dup(create(replacement)), "wb")))
+        replacement.replace(self.path)
 
     def _keep_touching(self) -> None:
         while not self._ended.wait(_TOUCH_SECONDS):
@@ -124,7 +133,7 @@ class Draft:
         """Start the disk on what was written, and give back the page cache that it has finished."""
         if hasattr(os, "posix_fadvise"):
             with suppress(OSError):  # it is only advice, which some file systems refuse
-                os.posix_fadvise(self._locked.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+                os.posix_fadvise(self._locks[-1].fileno(), start, 0, os.POSIX_FADV_DONTNEED)
 
     def seal(self, keep_cached: bool = True) -> None:
         self._ended.set()
@@ -141,15 +150,16 @@ class Draft:
 
     def discard(self) -> None:
         self._ended.set()
-        self.path.unlink(missing_ok=True)
-        self._locked.close()
+        _remove(self.path)
+        for file in self._locks:
+            file.close()
         _open_drafts.discard(self)
 
 
 def discard_all_drafts() -> None:
     """For a process that is about to exit without unwinding."""
     for draft in list(_open_drafts):
-        draft.path.unlink(missing_ok=True)
+        _remove(draft.path)
 
 
 @contextmanager

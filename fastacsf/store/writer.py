@@ -150,12 +150,18 @@ class Writer:
     def __init__(self, target: Path, overwrite: bool, compressor: Compressor | None) -> None:
         self._compressor, self._released = compressor, 0
         self._appenders: dict[str, _Appender] = {}
-        self.draft = Draft(target, overwrite, self._create)
+        self.draft = Draft(target, overwrite)
+        try:
+            with self.draft.writing():
+                self.draft.hand_to(self._create)
+        except BaseException:
+            self.draft.discard()
+            raise
 
     def _create(self, path: Path) -> int:
         # HDF5_USE_FILE_LOCKING overrules this setting, so the draft locks HDF5's own descriptor.
         self.file = h5py.File(path, "w", locking=False, rdcc_nbytes=0)
-        return os.dup(self.file.id.get_vfd_handle())
+        return self.file.id.get_vfd_handle()
 
     def append(self, arrays: Mapping[str, np.ndarray]) -> None:
         with self.draft.writing():

@@ -96,7 +96,7 @@ def test_a_change_is_refused_and_named(tmp_path, acsf):
 
 # Forks a child for each n, which dies just before its nth system call that changes a file.
 KILLER = """
-import os, sys, threading, h5py, fastacsf as fa
+import fcntl, os, sys, threading, h5py, fastacsf as fa
 from fastacsf.store import writer
 from tests.samples import QM9, assert_same_output, contents
 from pathlib import Path
@@ -122,6 +122,7 @@ def die_before_call(n):
     for owner, name in [
         (os, "replace"), (os, "fsync"), (Path, "write_text"), (writer._Appender, "_write"),
         (writer._Appender, "finish"), (h5py.File, "flush"), (h5py.File, "close"),
+        (fcntl, "flock"),
     ]:
         setattr(owner, name, counted(getattr(owner, name)))
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from contextlib import ExitStack
 
 import h5py
 import pytest
@@ -98,6 +99,21 @@ def test_a_draft_outlives_a_clearing_just_before_its_lock(tmp_path, monkeypatch)
         draft.path.write_text("whole")
         assert sealing.clear_dead_drafts(tmp_path) == [draft.path]
     assert (tmp_path / "a").read_text() == "whole"
+
+
+def test_a_draft_outlives_a_clearing_while_a_library_opens_it(tmp_path):
+    with sealing.sealed(tmp_path / "a") as draft, ExitStack() as opened:
+
+        def create(path):
+            file = opened.enter_context(path.open("wb", buffering=0))
+            assert sealing.clear_dead_drafts(tmp_path) == [draft.path] and path.exists()
+            file.write(b"whole")
+            return file.fileno()
+
+        draft.hand_to(create)
+        opened.close()
+        assert sealing.clear_dead_drafts(tmp_path) == [draft.path]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"whole"]
 
 
 def test_a_manifest_that_another_shard_has_just_written_is_ours(tmp_path, acsf, monkeypatch):
